@@ -1,0 +1,43 @@
+"""Active learning for LiDAR: choose frames, label them in Label Studio, retrain, repeat."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from heal_label.errors import HealLabelError
+
+if TYPE_CHECKING:
+    from heal_label.api import Workspace
+    from heal_label.detection.detector import Detector
+    from heal_label.detection.pv_rcnn.detector import load_detector
+    from heal_label.formats.points import read_points
+    from heal_label.geometry.boxes import Boxes
+    from heal_label.geometry.fitting import fit_height
+    from heal_label.selection.heal import heal_score
+
+__all__ = [
+    "Boxes",
+    "Detector",
+    "HealLabelError",
+    "Workspace",
+    "fit_height",
+    "heal_score",
+    "load_detector",
+    "read_points",
+]
+
+# Imported at first use: PyTorch alone takes longer to load than `status` may take to answer.
+_MODULES = {
+    "Boxes": "geometry.boxes",
+    "Detector": "detection.detector",
+    "Workspace": "api",
+    "fit_height": "geometry.fitting",
+    "heal_score": "selection.heal",
+    "load_detector": "detection.pv_rcnn.detector",
+    "read_points": "formats.points",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The `Detector` protocol, our PV-RCNN, and average precision."""

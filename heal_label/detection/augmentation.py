@@ -1,0 +1,29 @@
+"""Random changes that keep a labelled scene plausible."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from heal_label.detection.detector import Example
+from heal_label.geometry.motion import Motion
+
+_MAX_TURN_RAD = math.pi / 4
+_SCALES = 0.95, 1.05
+
+
+def augment(
+    batch: Sequence[Example], half_turns: bool, random: np.random.Generator
+) -> list[Example]:
+    """Mirror, turn and scale each example at random."""
+    # A batch takes the half turn as one, so that camera-view frames share half of the map.
+    base_rad = math.pi if half_turns and random.random() < 0.5 else 0.0
+    augmented = []
+    for example in batch:
+        motion = Motion(
+            mirror=random.random() < 0.5,
+            turn_rad=base_rad + random.uniform(-_MAX_TURN_RAD, _MAX_TURN_RAD),
+            scale=random.uniform(*_SCALES),
+        )
+        augmented.append(example.moved(motion))
+    return augmented

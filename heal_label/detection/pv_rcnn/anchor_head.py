@@ -1,0 +1,99 @@
+"""The first stage: a class, a box and a direction for each anchor, and the best as proposals."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from heal_label.arrays import Floats
+from heal_label.detection.pv_rcnn import box_coding
+from heal_label.detection.pv_rcnn.config import Config, ProposalRule
+from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
+from heal_label.geometry.overlap import suppress
+
+ANCHOR_YAWS_RAD = 0.0, 1.57
+DIRECTION_OFFSET_RAD = 0.78539
+"""Where the two direction bins meet: on the diagonal, where few objects point."""
+
+UNLIKELY_LOGIT = -math.log(99)
+
+
+def anchor_grid(config: Config) -> Floats:
+    """(y, x, class, rotation, 7)"""
+    grid = np.empty((*config.bev_shape, len(config.anchors), len(ANCHOR_YAWS_RAD), 7), np.float32)
+    for axis, count in enumerate(config.bev_shape[::-1]):
+        low, high = config.range_min_m[axis], config.range_max_m[axis]
+        inset = (high - low) / count / 2 if config.anchors_at_cell_centres else 0
+        centres = np.linspace(low + inset, high - inset, count)
+        grid[..., axis] = centres.reshape(-1, *[1] * (2 + axis))
+    for index, anchor in enumerate(config.anchors):
+        grid[:, :, index, :, 2] = anchor.bottom_m + anchor.size_m[2] / 2
+        grid[:, :, index, :, 3:6] = anchor.size_m
+    grid[..., 6] = ANCHOR_YAWS_RAD
+    return grid
+
+
+@dataclass(frozen=True)
+class Proposals:
+    boxes: Tensor
+    logits: Tensor
+    class_ids: Tensor
+
+
+@dataclass(frozen=True)
+class AnchorPredictions:
+    """Each tensor is (frames, anchors, ...), with the anchors in the order of `grid`."""
+
+    grid: Floats
+    class_logits: Tensor
+    deltas: Tensor
+    direction_logits: Tensor
+
+    def boxes(self, frame: int, rows: Tensor) -> Tensor:
+        anchors = self.grid.reshape(-1, 7)[to_array(rows)]
+        boxes = box_coding.decode(self.deltas[frame, rows], to_tensor(anchors, self.deltas))
+        axis_rad = (boxes[:, 6] - DIRECTION_OFFSET_RAD) % math.pi + DIRECTION_OFFSET_RAD
+        boxes[:, 6] = axis_rad + math.pi * self.direction_logits[frame, rows].argmax(1)
+        return boxes
+
+    @torch.no_grad()
+    def propose(self, frame: int, rule: ProposalRule) -> Proposals:
+        # Much faster than a maximum along so short an axis.
+        best, *others = self.class_logits[frame].unbind(1)
+        for other in others:
+            best = torch.maximum(best, other)
+        logits, rows = best.topk(min(rule.candidates, len(best)))
+        boxes = self.boxes(frame, rows)
+        kept = suppress(to_array(boxes), to_array(logits), rule.max_iou, rule.kept)
+        chosen = to_tensor(kept, boxes)
+        class_ids = self.class_logits[frame, rows[chosen]].argmax(1)
+        return Proposals(boxes[chosen], logits[chosen], class_ids)
+
+
+class AnchorHead(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        channels, classes = sum(config.bev_out_channels), len(config.anchors)
+        self._per_cell = classes * len(ANCHOR_YAWS_RAD)
+        self.conv_cls = nn.Linear(channels, self._per_cell * classes)
+        self.conv_box = nn.Linear(channels, self._per_cell * 7)
+        self.conv_dir_cls = nn.Linear(channels, self._per_cell * 2)
+        nn.init.constant_(self.conv_cls.bias, UNLIKELY_LOGIT)
+        nn.init.normal_(self.conv_box.weight, std=0.001)
+
+    def joined(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of the three layers as one, which reads the map only once."""
+        layers = self.conv_cls, self.conv_box, self.conv_dir_cls
+        return torch.cat([x.weight for x in layers]), torch.cat([x.bias for x in layers])
+
+    def split(self, joined_output: Tensor, grid: Floats) -> AnchorPredictions:
+        widths = [x.out_features for x in (self.conv_cls, self.conv_box, self.conv_dir_cls)]
+        parts = joined_output.split(widths, dim=-1)
+        return AnchorPredictions(
+            grid, *(x.reshape(len(x), -1, x.shape[-1] // self._per_cell) for x in parts)
+        )
+
+    def forward(self, features: Tensor, grid: Floats) -> AnchorPredictions:
+        return self.split(nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined()), grid)

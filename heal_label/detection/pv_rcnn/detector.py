@@ -1,0 +1,103 @@
+"""Our PV-RCNN behind the `Detector` protocol."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from heal_label.arrays import Points
+from heal_label.detection.detector import Example, Recipe, SecondView
+from heal_label.detection.pv_rcnn import checkpoint
+from heal_label.detection.pv_rcnn.config import Config
+from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
+from heal_label.detection.pv_rcnn.network import Network
+from heal_label.detection.pv_rcnn.tensors import to_array
+from heal_label.detection.pv_rcnn.training import train
+from heal_label.errors import HealLabelError
+from heal_label.geometry.boxes import Boxes, wrap_angle
+from heal_label.geometry.overlap import suppress
+from heal_label.geometry.region import Region
+from heal_label.progress import Progress, silent
+
+
+class PvRcnn:
+    def __init__(self, network: Network, device: str = "auto") -> None:
+        self.network = network.to(_usable_device(device)).eval()
+
+    @staticmethod
+    def untrained(config: Config, seed: int, device: str = "auto") -> PvRcnn:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return PvRcnn(Network(config), device)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.network.config.classes
+
+    @property
+    def region(self) -> Region:
+        return self.network.config.region
+
+    @property
+    def second_view(self) -> SecondView:
+        return SecondView.HALF_TURN if self.network.config.sees_all_round else SecondView.MIRROR
+
+    @torch.inference_mode()
+    def detect(self, points: Points) -> Boxes:
+        if np.ndim(points) != 2 or np.shape(points)[1] != 4:
+            raise ValueError(f"Points must be (N, 4): x, y, z, intensity; not {np.shape(points)}")
+        network, config = self._for_inference, self.network.config
+        encoding = network.encode([np.asarray(points, np.float32)])
+        if encoding is None:
+            return Boxes()
+        proposals = encoding.anchors.propose(0, config.proposals)
+        refined = network.refine(encoding, proposals.boxes[None])
+        weight = config.proposal_score_weight
+        scores = proposals.logits.sigmoid() ** weight * refined.logits[0].sigmoid() ** (1 - weight)
+
+        geometry = to_array(refined.boxes[0])
+        geometry[:, 6] = wrap_angle(geometry[:, 6])
+        labels = np.array(self.classes)[to_array(proposals.class_ids)]
+        confident = to_array(scores >= config.min_score)
+        boxes = Boxes(geometry[confident], labels[confident], to_array(scores)[confident])
+        return boxes[suppress(boxes.geometry, boxes.scores, config.max_iou, len(boxes))]
+
+    def trained(
+        self, examples: Sequence[Example], recipe: Recipe, progress: Progress = silent
+    ) -> PvRcnn:
+        network = copy.deepcopy(self.network)
+        train(network, examples, recipe, progress)
+        return PvRcnn(network, str(network.device))
+
+    def with_classes(self, classes: Sequence[str]) -> PvRcnn:
+        if tuple(classes) == self.classes:
+            return self
+        return PvRcnn(checkpoint.with_classes(self.network, classes), str(self.network.device))
+
+    def save(self, path: Path) -> None:
+        checkpoint.save(self.network, path)
+
+    @cached_property
+    def _for_inference(self) -> Network:
+        return CpuNetwork(self.network) if self.network.device.type == "cpu" else self.network
+
+
+def load_detector(path: Path | str, preset: str = "kitti", device: str = "auto") -> PvRcnn:
+    """Load a `.safetensors` model of ours, or an OpenPCDet checkpoint of the preset's shape."""
+    return PvRcnn(checkpoint.load(Path(path), preset), device)
+
+
+def _usable_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise HealLabelError(
+            f"PyTorch cannot use the device {name!r} here. Set device to 'auto' or 'cpu'."
+        ) from error

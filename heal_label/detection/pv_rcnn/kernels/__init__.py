@@ -1,0 +1,1 @@
+"""The hot loops, on NumPy arrays, compiled by numba at first use."""

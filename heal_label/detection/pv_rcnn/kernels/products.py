@@ -1,0 +1,158 @@
+"""Matrix products over scattered rows, and the sparse convolution made of them.
+
+A convolution is described by a *table*: `table[i, k]` is the input row that output row `i` reads
+through kernel tap `k`, or -1 where there is none.
+"""
+
+import numpy as np
+
+from heal_label.arrays import Floats, Ints
+from heal_label.detection.pv_rcnn.kernels.lanes import LANES, load, maximum, spread, store
+from heal_label.jit import kernel, parallel_kernel, prange
+
+ROWS_PER_PASS = 6  # 12 of AVX2's 16 registers hold sums
+_ROWS_PER_BLOCK = 192  # a block's output stays in the cache while every tap adds to it
+
+
+def pack(weight: Floats) -> Floats:
+    """Lay (..., in, out) out as (..., out / LANES, in, LANES), the order in which it is read."""
+    panels = weight.reshape(*weight.shape[:-1], -1, LANES).swapaxes(-2, -3)
+    return np.ascontiguousarray(panels, np.float32)
+
+
+@kernel
+def add_product(
+    target: Floats, target_rows: Ints, source: Floats, source_rows: Ints, packed: Floats
+) -> None:
+    """target[target_rows] += source[source_rows] @ weight, for distinct target rows."""
+    last = len(source_rows) - 1
+    for panel in range(len(packed)):
+        weight, column = packed[panel], panel * LANES
+        for i in range(0, last + 1, ROWS_PER_PASS):
+            # A short last pass repeats its final row, and so stores the same result twice.
+            i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            i4, i5 = min(i + 4, last), min(i + 5, last)
+            x0, x1, x2 = (
+                np.uintp(source_rows[i]),
+                np.uintp(source_rows[i1]),
+                np.uintp(source_rows[i2]),
+            )
+            x3, x4, x5 = (
+                np.uintp(source_rows[i3]),
+                np.uintp(source_rows[i4]),
+                np.uintp(source_rows[i5]),
+            )
+            y0 = load(target, target_rows[i], column)
+            y1 = load(target, target_rows[i1], column)
+            y2 = load(target, target_rows[i2], column)
+            y3 = load(target, target_rows[i3], column)
+            y4 = load(target, target_rows[i4], column)
+            y5 = load(target, target_rows[i5], column)
+            for channel in range(len(weight)):
+                w = load(weight, channel, 0)
+                y0 = y0 + source[x0, channel] * w
+                y1 = y1 + source[x1, channel] * w
+                y2 = y2 + source[x2, channel] * w
+                y3 = y3 + source[x3, channel] * w
+                y4 = y4 + source[x4, channel] * w
+                y5 = y5 + source[x5, channel] * w
+            store(target, target_rows[i], column, y0)
+            store(target, target_rows[i1], column, y1)
+            store(target, target_rows[i2], column, y2)
+            store(target, target_rows[i3], column, y3)
+            store(target, target_rows[i4], column, y4)
+            store(target, target_rows[i5], column, y5)
+
+
+@kernel
+def _pairs(table: Ints, tap: int, start: int, outputs: Ints, inputs: Ints) -> int:
+    """List the rows that one tap connects in one block, and count them."""
+    count = 0
+    for row in range(start, min(start + _ROWS_PER_BLOCK, len(table))):
+        outputs[count], inputs[count] = row, table[row, tap]
+        count += table[row, tap] >= 0
+    return count
+
+
+@kernel
+def _convolve_block(
+    out: Floats,
+    features: Floats,
+    table: Ints,
+    packed: Floats,
+    bias: Floats,
+    floor: float,
+    start: int,
+) -> None:
+    stop = min(start + _ROWS_PER_BLOCK, len(table))
+    outputs, inputs = np.empty(_ROWS_PER_BLOCK, np.int32), np.empty(_ROWS_PER_BLOCK, np.int32)
+    for row in range(start, stop):
+        for column in range(0, out.shape[1], LANES):
+            store(out, row, column, load(bias, 0, column))
+    for tap in range(table.shape[1]):
+        count = _pairs(table, tap, start, outputs, inputs)
+        add_product(out, outputs[:count], features, inputs[:count], packed[tap])
+    for row in range(start, stop):
+        for column in range(0, out.shape[1], LANES):
+            store(out, row, column, maximum(spread(floor), load(out, row, column)))
+
+
+@kernel
+def interleaved(index: int, count: int) -> int:
+    """Shuffle 0..count-1, so that each thread's run of indices holds a like share of the work."""
+    return index * 1_000_003 % count  # a prime above any count, so no index comes twice
+
+
+@parallel_kernel
+def convolve(
+    out: Floats, features: Floats, table: Ints, packed: Floats, bias: Floats, floor: float
+) -> None:
+    """out = max(bias + sum over taps of features[table[:, tap]] @ weight[tap], floor).
+
+    `bias` is (1, out). A floor of 0 is a ReLU, and one of -inf is none.
+    """
+    blocks = -(-len(table) // _ROWS_PER_BLOCK)
+    for block in prange(blocks):
+        start = interleaved(block, blocks) * _ROWS_PER_BLOCK
+        _convolve_block(out, features, table, packed, bias, floor, start)
+
+
+@kernel
+def _add_tap_gradient(
+    total: Floats, features: Floats, table: Ints, out_gradient: Floats, tap: int
+) -> None:
+    outputs, inputs = np.empty(_ROWS_PER_BLOCK, np.int32), np.empty(_ROWS_PER_BLOCK, np.int32)
+    for start in range(0, len(table), _ROWS_PER_BLOCK):
+        count = _pairs(table, tap, start, outputs, inputs)
+        for column in range(0, total.shape[1], LANES):
+            for c in range(0, len(total), 4):
+                w0, w1 = load(total, c, column), load(total, c + 1, column)
+                w2, w3 = load(total, c + 2, column), load(total, c + 3, column)
+                for pair in range(count):
+                    gradient, x = load(out_gradient, outputs[pair], column), np.uintp(inputs[pair])
+                    w0 = w0 + features[x, np.uintp(c)] * gradient
+                    w1 = w1 + features[x, np.uintp(c + 1)] * gradient
+                    w2 = w2 + features[x, np.uintp(c + 2)] * gradient
+                    w3 = w3 + features[x, np.uintp(c + 3)] * gradient
+                store(total, c, column, w0)
+                store(total, c + 1, column, w1)
+                store(total, c + 2, column, w2)
+                store(total, c + 3, column, w3)
+
+
+@parallel_kernel
+def add_weight_gradient(total: Floats, features: Floats, table: Ints, out_gradient: Floats) -> None:
+    """Add the gradient of `convolve` to `total` (taps, in, out); `in` is a multiple of 4."""
+    for tap in prange(len(total)):
+        _add_tap_gradient(total[tap], features, table, out_gradient, np.int64(tap))
+
+
+@kernel
+def transpose_table(table: Ints, input_count: int) -> Ints:
+    """For each input row and tap, the output row that reads it."""
+    transposed = np.full((input_count, table.shape[1]), -1, np.int32)
+    for row in range(len(table)):
+        for tap in range(table.shape[1]):
+            if table[row, tap] >= 0:
+                transposed[table[row, tap], tap] = row
+    return transposed

@@ -1,0 +1,124 @@
+"""Voxel grids as sorted integer keys, and the tables that convolve over them.
+
+A key holds (frame, z, y, x) in 16 bits each. Keys therefore sort in that order, and a neighbour's
+key is a constant away. Stepping off the low edge borrows into a key that no voxel has.
+"""
+
+import numpy as np
+
+from heal_label.arrays import Floats, Ints, Points
+from heal_label.jit import kernel
+
+Triple = tuple[int, int, int]
+"""One number for each of z, y and x."""
+
+_SHIFTS = np.array([48, 32, 16, 0])
+
+
+def coordinates(keys: Ints) -> Ints:
+    """(N, 4): frame, z, y, x."""
+    return (keys[:, None] >> _SHIFTS) & 0xFFFF
+
+
+def voxelise(
+    points: Points, frame: int, origin_m: Floats, size_m: Floats, shape: Triple, max_points: int
+) -> tuple[Ints, Floats, Ints]:
+    """Ascending keys, the mean of each voxel's first points, and the index of its first point."""
+    keys = _point_keys(points, frame, origin_m.astype(np.float32), size_m.astype(np.float32), shape)
+    order = np.argsort(keys, kind="stable")
+    return _average(points, keys, order[np.count_nonzero(keys < 0) :], max_points)
+
+
+def strided_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shape: Triple) -> Ints:
+    """The ascending keys of every output cell, within `shape`, whose kernel covers a voxel."""
+    reached = np.sort(_reached_keys(keys, size, stride, padding, shape))
+    return reached[np.diff(reached, prepend=-1) > 0]
+
+
+@kernel
+def neighbour_table(
+    keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
+) -> Ints:
+    """The table of a convolution from `keys` to `out_keys`, both ascending."""
+    table = np.full((len(out_keys), size[0] * size[1] * size[2]), -1, np.int32)
+    # What each line of taps looks for only ever grows, so one cursor per line replaces a search.
+    cursors = np.zeros(size[0] * size[1], np.int64)
+    for row, key in enumerate(out_keys):
+        z = (key >> 32 & 0xFFFF) * stride[0] - padding[0]
+        y = (key >> 16 & 0xFFFF) * stride[1] - padding[1]
+        x = (key & 0xFFFF) * stride[2] - padding[2]
+        for dz in range(size[0]):
+            for dy in range(size[1]):
+                line = dz * size[1] + dy
+                first = _key(key >> 48, z + dz, y + dy, x)
+                cursor = cursors[line]
+                while cursor < len(keys) and keys[cursor] < first:
+                    cursor += 1
+                cursors[line] = cursor
+                while cursor < len(keys) and keys[cursor] < first + size[2]:
+                    table[row, line * size[2] + keys[cursor] - first] = cursor
+                    cursor += 1
+    return table
+
+
+@kernel
+def _key(frame: int, z: int, y: int, x: int) -> int:
+    return (frame << 48) + (z << 32) + (y << 16) + x
+
+
+@kernel
+def _point_keys(points: Points, frame: int, origin: Floats, size: Floats, shape: Triple) -> Ints:
+    keys = np.full(len(points), -1, np.int64)
+    for i in range(len(points)):
+        # True float32 division: anything else puts some points in another voxel than spconv does.
+        x = (points[i, 0] - origin[0]) / size[0]
+        y = (points[i, 1] - origin[1]) / size[1]
+        z = (points[i, 2] - origin[2]) / size[2]
+        if 0 <= z < shape[0] and 0 <= y < shape[1] and 0 <= x < shape[2]:
+            keys[i] = _key(frame, int(z), int(y), int(x))
+    return keys
+
+
+@kernel
+def _average(points: Points, keys: Ints, order: Ints, max_points: int) -> tuple[Ints, Floats, Ints]:
+    first_points = np.empty(len(order), np.int64)
+    voxel_keys = np.empty(len(order), np.int64)
+    means = np.zeros((len(order), points.shape[1]), np.float32)
+    count = start = 0
+    while start < len(order):
+        stop = start + 1
+        while stop < len(order) and keys[order[stop]] == keys[order[start]]:
+            stop += 1
+        used = min(stop - start, max_points)
+        for column in range(points.shape[1]):
+            for i in range(start, start + used):
+                means[count, column] += points[order[i], column]
+            means[count, column] /= used
+        first_points[count], voxel_keys[count] = order[start], keys[order[start]]
+        count, start = count + 1, stop
+    return voxel_keys[:count], means[:count], first_points[:count]
+
+
+@kernel
+def _covering(cell: int, size: int, stride: int, padding: int, length: int) -> tuple[int, int]:
+    """Start and stop of the output cells that cover an input cell, along one axis."""
+    start = max((cell + padding - size) // stride + 1, 0)
+    return start, min((cell + padding) // stride + 1, length)
+
+
+@kernel
+def _reached_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shape: Triple) -> Ints:
+    most = 1
+    for axis in range(3):
+        most *= -(-size[axis] // stride[axis])
+    reached, count = np.empty(most * len(keys), np.int64), 0
+    for key in keys:
+        z_start, z_stop = _covering(key >> 32 & 0xFFFF, size[0], stride[0], padding[0], shape[0])
+        y_start, y_stop = _covering(key >> 16 & 0xFFFF, size[1], stride[1], padding[1], shape[1])
+        x_start, x_stop = _covering(key & 0xFFFF, size[2], stride[2], padding[2], shape[2])
+        for z in range(z_start, z_stop):
+            for y in range(y_start, y_stop):
+                for x in range(x_start, x_stop):
+                    reached[count] = _key(key >> 48, z, y, x)
+                    count += 1
+    return reached[:count]

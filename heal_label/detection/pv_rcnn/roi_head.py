@@ -1,0 +1,59 @@
+"""The second stage: pool the keypoints on a grid in each proposal, then score and refine it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from heal_label.detection.pv_rcnn import box_coding
+from heal_label.detection.pv_rcnn.ball_pooling import BallPooling
+from heal_label.detection.pv_rcnn.config import Config
+from heal_label.detection.pv_rcnn.keypoints import Keypoints
+from heal_label.detection.pv_rcnn.layers import dense_layer
+
+
+@dataclass(frozen=True)
+class Refinements:
+    """Each tensor is (frames, RoIs, ...)."""
+
+    rois: Tensor
+    logits: Tensor
+    deltas: Tensor
+
+    @property
+    def boxes(self) -> Tensor:
+        return box_coding.decode_in_own_frame(self.deltas, self.rois)
+
+
+class RoiHead(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        channels, self._grid = config.head_channels, config.roi_grid
+
+        def two_layers(in_channels: int) -> list[nn.Module]:
+            first, second = dense_layer(in_channels, channels), dense_layer(channels, channels)
+            return [*first, nn.Dropout(config.dropout), *second]
+
+        self.roi_grid_pool_layer = BallPooling(config.keypoint_channels, config.roi_pooling)
+        pooled_channels = self._grid**3 * config.roi_pooling.out_channels
+        self.shared_fc_layer = nn.Sequential(*two_layers(pooled_channels))
+        self.cls_layers = nn.Sequential(*two_layers(channels), nn.Linear(channels, 1))
+        regression = nn.Linear(channels, 7)
+        nn.init.normal_(regression.weight, std=0.001)
+        nn.init.zeros_(regression.bias)
+        self.reg_layers = nn.Sequential(*two_layers(channels), regression)
+
+    def pool(self, keypoints: Keypoints, keypoint_logits: Tensor, rois: Tensor) -> Tensor:
+        """(frames × RoIs, grid points, channels), with z varying fastest over the grid."""
+        steps = (torch.arange(self._grid, device=rois.device) + 0.5) / self._grid - 0.5
+        grid_points = box_coding.place_in_boxes(torch.cartesian_prod(steps, steps, steps), rois)
+        weighted = keypoints.fused * keypoint_logits.sigmoid().view(-1, 1)
+        points = torch.cat([keypoints.xyz.flatten(0, 1), weighted], dim=1)
+        frame_sizes = [len(frame) for frame in keypoints.xyz]
+        pooled: Tensor = self.roi_grid_pool_layer(points, frame_sizes, grid_points.flatten(1, 2))
+        return pooled.unflatten(0, (-1, self._grid**3))
+
+    def forward(self, keypoints: Keypoints, keypoint_logits: Tensor, rois: Tensor) -> Refinements:
+        shared = self.shared_fc_layer(self.pool(keypoints, keypoint_logits, rois).mT.flatten(1))
+        logits = self.cls_layers(shared).view(rois.shape[:2])
+        return Refinements(rois, logits, self.reg_layers(shared).view(rois.shape))

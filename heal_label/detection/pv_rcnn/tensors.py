@@ -1,0 +1,18 @@
+"""Crossing between PyTorch, on any device, and the kernels' NumPy arrays."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def to_array(tensor: Tensor) -> NDArray[Any]:
+    """A contiguous array, which shares a contiguous CPU tensor's memory."""
+    return tensor.detach().contiguous().cpu().numpy()
+
+
+def to_tensor(array: NDArray[Any], beside: Tensor) -> Tensor:
+    """The array on another tensor's device; a float array takes its precision too."""
+    dtype = beside.dtype if array.dtype.kind == "f" else None
+    return torch.as_tensor(array, dtype=dtype, device=beside.device)
