@@ -1,0 +1,37 @@
+"""Where metres fall in a picture seen from above: x to the right, y up."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from heal_label.arrays import Floats
+
+
+@dataclass(frozen=True)
+class BevView:
+    left_m: float
+    top_m: float
+    pixels_per_m: float
+    width_px: int
+    height_px: int
+
+    @staticmethod
+    def around(xy_m: Floats, padding_m: float, pixels_per_m: float) -> BevView:
+        left, bottom = np.floor(xy_m.min(0) - padding_m).tolist()
+        right, top = np.ceil(xy_m.max(0) + padding_m).tolist()
+        size_px = (math.ceil(side * pixels_per_m) for side in (right - left, top - bottom))
+        return BevView(left, top, pixels_per_m, *size_px)
+
+    @property
+    def size_px(self) -> tuple[int, int]:
+        return self.width_px, self.height_px
+
+    def to_pixels(self, xy_m: Floats) -> Floats:
+        """(..., 2) columns and rows, measured from the picture's top left corner."""
+        return (xy_m - np.array([self.left_m, self.top_m])) * np.array([1, -1]) * self.pixels_per_m
+
+    def to_metres(self, pixels: Floats) -> Floats:
+        return pixels / self.pixels_per_m * np.array([1, -1]) + np.array([self.left_m, self.top_m])

@@ -1,0 +1,1 @@
+"""Ray-cast street scenes for the demo, the starter weights and the tests."""

@@ -1,0 +1,29 @@
+"""Synthetic scenes on disk, as a KITTI folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from heal_label.detection.detector import Example
+from heal_label.formats import kitti
+from heal_label.geometry.boxes import Boxes
+from heal_label.progress import Progress, silent
+from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    series: int
+    """Recordings of different series share no scene. The starter weights saw series 0."""
+    length: int
+
+    def write(self, progress: Progress = silent) -> None:
+        for index in progress(range(self.length), "Making scenes"):
+            scene = self._scene(index)
+            kitti.write_frame(self.folder, f"{index:06}", scene.points, scene.boxes)
+
+    def boxes(self, name: str) -> Boxes:
+        return self._scene(int(name)).boxes
+
+    def _scene(self, index: int) -> Example:
+        return street_scene([self.series, index], CAMERA_HALF_ANGLE_RAD)
