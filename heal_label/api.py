@@ -1,0 +1,160 @@
+"""`Workspace`: everything that the command line does, from Python.
+
+Each method imports its step when it is called, since most steps need PyTorch or numba.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from heal_label.errors import HealLabelError
+from heal_label.loop import reports
+from heal_label.progress import Progress, silent
+from heal_label.workspace import overview
+from heal_label.workspace.store import Store
+
+if TYPE_CHECKING:
+    from heal_label.detection.evaluation import AveragePrecisions
+    from heal_label.geometry.boxes import Boxes
+    from heal_label.loop.annotation_tool import AnnotationTool
+
+
+class Workspace:
+    """One project's folder. Whatever the user can put right raises `HealLabelError`."""
+
+    def __init__(self, store: Store, progress: Progress = silent) -> None:
+        self._store, self._progress = store, progress
+        self.tool: AnnotationTool | None = None
+        """Where tasks go. By default, the Label Studio of the environment or the workspace."""
+
+    @staticmethod
+    def init(
+        folder: Path | str,
+        preset: str | None = None,
+        classes: Sequence[str] | None = None,
+        checkpoint: Path | str | None = None,
+        progress: Progress = silent,
+    ) -> Workspace:
+        """The preset defaults to `kitti-small`, or to `kitti` for an OpenPCDet checkpoint."""
+        from heal_label.loop.init import init
+
+        weights = None if checkpoint is None else Path(checkpoint)
+        return Workspace(init(Path(folder), preset, classes, weights), progress)
+
+    @staticmethod
+    def open(folder: Path | str, progress: Progress = silent) -> Workspace:
+        return Workspace(Store.open(Path(folder)), progress)
+
+    @property
+    def root(self) -> Path:
+        return self._store.root
+
+    def add(
+        self,
+        *paths: Path | str,
+        labelled: bool = False,
+        split: str | None = None,
+        ids: Path | str | None = None,
+        sequence: str | None = None,
+    ) -> reports.Added:
+        """Add scans, folders of scans or KITTI folders. `ids` is a file of the names to take."""
+        from heal_label.loop.add import Options, add
+
+        listing, options = None if ids is None else Path(ids), Options(labelled, split, sequence)
+        with self._store.exclusive():
+            return add(self._store, list(map(Path, paths)), listing, options, self._progress)
+
+    def score(
+        self, max_frames: int | None = None, max_seconds: float | None = None
+    ) -> reports.Scored:
+        """Score what the current model has not. A budget limits the work on the pool."""
+        from heal_label.loop.score import score
+
+        _require_at_least(0, max_frames=max_frames, max_seconds=max_seconds)
+        with self._store.exclusive():
+            return score(self._store, self._progress, max_frames, max_seconds)
+
+    def push(self, n: int | None = None, new_project: bool = False) -> reports.Pushed:
+        """Top the queue up to `n` waiting tasks, and put it in order."""
+        from heal_label.loop.push import push
+
+        _require_at_least(0, n=n)
+        size = self._store.settings.queue.size if n is None else n
+        with self._store.exclusive():
+            return push(self._store, self._connected(), size, new_project, self._progress)
+
+    def pull(self) -> reports.Pulled:
+        """Store what annotators have submitted or changed since the last pull."""
+        from heal_label.loop import project
+        from heal_label.loop.pull import pull
+
+        with self._store.exclusive():
+            if not project.exists(self._store):
+                return reports.Pulled()
+            project.open_existing(self._store, tool := self._connected())
+            return pull(self._store, tool)
+
+    def train(self, epochs: int | None = None) -> reports.Trained:
+        from heal_label.loop.train import train
+
+        _require_at_least(1, epochs=epochs)
+        with self._store.exclusive():
+            return train(self._store, epochs, self._progress)
+
+    def cycle(
+        self,
+        n: int | None = None,
+        epochs: int | None = None,
+        max_frames: int | None = None,
+        max_seconds: float | None = None,
+    ) -> reports.Cycled:
+        """Pull, train if there are new labels, rescore if there is a model, and push."""
+        with self._store.exclusive():
+            self._connected()  # a missing address or token shows now, not after the training
+            pulled = self.pull()
+            trained = self.train(epochs) if self.status().new_labels else None
+            scored = self.score(max_frames, max_seconds) if self.status().model else None
+            return reports.Cycled(pulled, trained, scored, self.push(n))
+
+    def status(self) -> overview.Status:
+        return overview.status(self._store)
+
+    def queue(self, limit: int | None = None) -> list[overview.QueueEntry]:
+        """The frames that are not labelled yet, most urgent first."""
+        return overview.queue(self._store, limit)
+
+    def labels(self, frame: str) -> Boxes | None:
+        """The current label of the frame with this id, if it has one."""
+        from heal_label.workspace import labels
+
+        history = labels.history(self._store, frame)
+        return history[max(history)].boxes if history else None
+
+    def evaluate(self) -> AveragePrecisions:
+        """All-point AP of the current model on the validation frames."""
+        from heal_label.loop.evaluate import evaluate
+
+        return evaluate(self._store, self._progress)
+
+    def export(self, folder: Path | str, format: str = "openpcdet") -> reports.Exported:
+        from heal_label.loop.export import export
+
+        return export(self._store, format, Path(folder), self._progress)
+
+    def _connected(self) -> AnnotationTool:
+        if self.tool is None:
+            from importlib.metadata import entry_points
+
+            # Found by name, so that the core imports no integration.
+            connect = entry_points(group="heal_label.annotation_tools")["label-studio"].load()
+            tool: AnnotationTool = connect(self.root)
+            return tool
+        return self.tool
+
+
+def _require_at_least(minimum: int, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not value >= minimum:
+            raise HealLabelError(f"{name} must be at least {minimum}, not {value}.")

@@ -1,0 +1,38 @@
+"""What the commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from heal_label.cli import terminal, wording
+
+if TYPE_CHECKING:
+    from heal_label.api import Workspace
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def named_folder() -> Path | None:
+    """The workspace that -w or the environment names."""
+    folder: Path | None = click.get_current_context().find_root().params["workspace"]
+    return folder
+
+
+def open_workspace() -> Workspace:
+    from heal_label.api import Workspace  # not needed for --help
+
+    return Workspace.open(named_folder() or Path(), terminal.show_progress)
+
+
+def show(report: wording.Report, as_json: bool = False) -> None:
+    """Print a report. If the step left something out, say what, and end with status 1."""
+    if as_json:
+        terminal.print_json(report)
+    else:
+        click.echo("\n".join(wording.describe(report)))
+    if problems := wording.problems(report):
+        terminal.note("\n".join(f"Error: {problem}" for problem in problems))
+        click.get_current_context().exit(1)

@@ -1,0 +1,65 @@
+"""The `heal-label` program."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import click
+
+from heal_label.cli import questions, steps, studio
+from heal_label.errors import HealLabelError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the work
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HealLabelError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone
+        except (OSError, sqlite3.DatabaseError) as error:
+            advice = "Check the workspace's files, their permissions and the free space."
+            raise click.ClickException(f"{error}. {advice}") from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        studio.demo,
+        steps.init,
+        steps.add,
+        studio.studio,
+        steps.cycle,
+        steps.score,
+        steps.push,
+        steps.pull,
+        steps.train,
+        questions.status,
+        questions.queue,
+        questions.evaluate,
+        steps.export,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option(
+    "-w",
+    "--workspace",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="HEAL_LABEL_WORKSPACE",
+    metavar="DIR",
+    help="[default: $HEAL_LABEL_WORKSPACE, or the current folder]",
+)
+@click.version_option(package_name="heal-label")
+def main(workspace: Path | None) -> None:
+    """Active learning for LiDAR: label only the frames that teach the model most.
+
+    \b
+    heal-label init
+    heal-label add path/to/scans
+    heal-label studio     # or set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY
+    heal-label cycle      # and again whenever the annotators have finished a batch
+    """

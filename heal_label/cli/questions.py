@@ -1,0 +1,73 @@
+"""The commands that only report."""
+
+import click
+
+from heal_label.cli import terminal, wording
+from heal_label.cli.common import json_option, open_workspace
+
+_QUEUE_ROWS = 20
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show where things stand, and what to do next."""
+    status = open_workspace().status()
+    if as_json:
+        terminal.print_json(status)
+        return
+    frames = ", ".join(f"{number:,} {state}" for state, number in status.frames.items())
+    validation = (
+        f" ({status.validation_frames:,} for validation)" if status.validation_frames else ""
+    )
+    click.echo(f"Frames   {frames}{validation}")
+    if status.second_view:
+        view = wording.second_view(status.second_view)
+        click.echo(f"Model    {status.model} (round {status.round}); the second view is {view}")
+        click.echo(
+            f"Scored   {status.scored:,} of {status.frames['pool'] + status.frames['queued']:,}"
+        )
+    else:
+        click.echo("Model    none yet")
+    click.echo(f"Project  {status.project_id or 'none yet'}")
+    click.echo(f"Next     {status.next}")
+
+
+@click.command()
+@click.option("-n", type=click.IntRange(1), help=f"How many. [default: {_QUEUE_ROWS}; all as JSON]")
+@json_option
+def queue(n: int | None, as_json: bool) -> None:
+    """List the unlabelled frames, most urgent first."""
+    workspace = open_workspace()
+    if as_json:
+        terminal.print_json([vars(entry) for entry in workspace.queue(n)])
+        return
+    rows = [
+        [
+            x.name,
+            "-" if x.score is None else f"{x.score:.3f}",
+            x.state,
+            str(x.task_id or "-"),
+            x.cause or "-",
+        ]
+        for x in workspace.queue(n or _QUEUE_ROWS)
+    ]
+    terminal.print_table(["Frame", "HeAL", "State", "Task", "Main cause"], rows)
+
+
+@click.command()
+@json_option
+def evaluate(as_json: bool) -> None:
+    """Give the model's all-point AP on the validation frames."""
+    results = open_workspace().evaluate()
+    if as_json:
+        terminal.print_json(results)
+        return
+    columns = [
+        (space, iou) for space, by_iou in next(iter(results.values())).items() for iou in by_iou
+    ]
+    rows = [
+        [label, *(wording.percent(spaces[space][iou]) for space, iou in columns)]
+        for label, spaces in results.items()
+    ]
+    terminal.print_table(["AP, %", *(f"{space.upper()} {iou}" for space, iou in columns)], rows)

@@ -1,0 +1,1 @@
+"""The steps of the active-learning loop, written against protocols."""

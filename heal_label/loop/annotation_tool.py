@@ -1,0 +1,84 @@
+"""What the loop needs from the tool in which people label."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from heal_label.selection.explanation import Conflict
+from heal_label.workspace.tasks import Task
+
+Project = dict[str, Any]
+"""Whatever the tool needs to find its project again. It is stored as JSON, and has an "id"."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A task with all that explains it to the annotator."""
+
+    task: Task
+    name: str
+    round: int
+    score: float | None
+    conflicts: Sequence[Conflict]
+    bev_picture: Path
+    conflict_picture: Path | None
+
+
+@dataclass(frozen=True)
+class DrawnBox:
+    """One rectangle of a submission."""
+
+    label: str
+    footprint: tuple[float, float, float, float, float]
+    """x, y, length, width and yaw."""
+    source_row: int | None = None
+    """The pre-annotation that it is, as opposed to a new box or a copy."""
+    z_m: float | None = None
+    height_m: float | None = None
+    """This and `z_m` are None unless the annotator set them."""
+    flipped: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What has become of a task."""
+
+    task: Task
+    stamp: str
+    boxes: Sequence[DrawnBox] | None = None
+    """None while nothing is submitted. An empty list is a frame with no objects."""
+    source: str = ""
+    skipped: bool = False
+    problem: str | None = None
+    """Why its submission cannot be read."""
+
+
+class AnnotationTool(Protocol):
+    """Tasks are named by the tool's own ids. A higher rank is served later."""
+
+    def create_project(self, title: str, token: str, classes: Sequence[str]) -> Project:
+        """Make a project, or return the one that an earlier call with this token made."""
+
+    def open_project(self, project: Project) -> str:
+        """Work on this project from now on, and return its address."""
+
+    def set_classes(self, classes: Sequence[str]) -> None: ...
+
+    def stamps(self) -> dict[int, str]:
+        """For every task, a value that changes whenever someone submits, edits or skips it."""
+
+    def keys(self, task_ids: Collection[int]) -> dict[int, str]:
+        """Our keys of those tasks that we sent."""
+
+    def outcomes(self, tasks: Mapping[int, Task]) -> Iterable[Outcome]: ...
+
+    def send(
+        self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
+    ) -> list[int]:
+        """Create tasks, with ranks in 0..1 by key, and return their ids."""
+
+    def rerank(self, tasks: Mapping[int, Task], ranks: Mapping[str, float], ranking: str) -> None:
+        """Give tasks a place in a new ranking, without disturbing anyone who has one open."""
+
+    def serve_by(self, ranking: str) -> None: ...

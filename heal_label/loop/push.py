@@ -1,0 +1,96 @@
+"""Topping up the annotators' queue, and keeping it in order of urgency."""
+
+import math
+import uuid
+from collections.abc import Iterator, Sequence
+
+from heal_label.errors import HealLabelError
+from heal_label.loop import project
+from heal_label.loop.annotation_tool import AnnotationTool, Assignment
+from heal_label.loop.assignment import prepare
+from heal_label.loop.pull import pull
+from heal_label.loop.reports import Pushed
+from heal_label.loop.score import score
+from heal_label.progress import Progress
+from heal_label.selection.first_batch import spread_out
+from heal_label.workspace import frames, labels, models, overview, scores, tasks
+from heal_label.workspace.store import Store
+from heal_label.workspace.tasks import Standing, State
+
+_TASKS_PER_REQUEST = 100
+
+
+def push(
+    store: Store, tool: AnnotationTool, size: int, new_project: bool, progress: Progress
+) -> Pushed:
+    """Make `size` tasks wait, as far as the pool allows."""
+    address, model = project.open_for_push(store, tool, new_project), models.current(store)
+    report = Pushed(address, without_model=model is None, pulled=pull(store, tool))
+    still_open = [x for x in tasks.standings(store) if x.state in (State.WAITING, State.SKIPPED)]
+    # Labelled some other way by now. Someone may have the task open, so it only goes to the back.
+    stale = {x.frame for x in still_open if labels.history(store, x.frame)}
+    waiting = sum(x.state is State.WAITING and x.frame not in stale for x in still_open)
+    wanted = max(size - waiting, 0)
+
+    if model:
+        include_pool = wanted > 0 and not scores.current(store, "pool")
+        report.problems += score(store, progress, include_pool=include_pool).problems
+        candidates = list(scores.current(store, "pool"))
+    else:
+        candidates = spread_out(frames.pool_in_recording_order(store), wanted)
+    new = list(_assignments(store, candidates, wanted, report, progress))
+
+    urgency = scores.current(store, "queued") | dict.fromkeys(stale, -math.inf)
+    urgency |= {x.task.frame: x.score for x in new if x.score is not None}
+    frame_of = {x.key: x.frame for x in still_open} | {x.task.key: x.task.frame for x in new}
+    ranking = sorted(frame_of, key=lambda key: -urgency.get(frame_of[key], -1))
+    if ranking != [x.key for x in still_open if x.rank is not None]:
+        _publish(store, tool, ranking, still_open, new)
+        report.reranked = len(still_open)
+    with store.db:
+        store.set_fact(overview.RANKED_BY_FACT, overview.current_scorer(store))
+    report.pushed, report.waiting = len(new), waiting + len(new)
+    return report
+
+
+def _assignments(
+    store: Store, candidates: Sequence[str], count: int, report: Pushed, progress: Progress
+) -> Iterator[Assignment]:
+    """For the first `count` candidates that can still be read."""
+    remaining = iter(candidates)
+    for _ in progress(range(min(count, len(candidates))), "Drawing"):
+        for frame_id in remaining:
+            try:
+                yield prepare(store, frame_id)
+                break
+            except HealLabelError as problem:
+                report.problems.append(str(problem))
+
+
+def _publish(
+    store: Store,
+    tool: AnnotationTool,
+    ranking: Sequence[str],
+    still_open: Sequence[Standing],
+    new: Sequence[Assignment],
+) -> None:
+    """Annotators see the old order until the new one is whole."""
+    name = f"ranking-{uuid.uuid4().hex[:8]}"
+    ranks = {key: (index + 1) / (len(ranking) + 1) for index, key in enumerate(ranking)}
+    with store.db:
+        tasks.set_ranking(store, [])  # if this push is cut short, the next one ranks again
+    for start in range(0, len(new), _TASKS_PER_REQUEST):
+        batch = new[start : start + _TASKS_PER_REQUEST]
+        with store.db:
+            for assignment in batch:
+                tasks.record(store, assignment.task)
+        remote_ids = tool.send(batch, ranks, name)
+        with store.db:
+            for assignment, remote_id in zip(batch, remote_ids, strict=True):
+                tasks.set_arrived(store, assignment.task.key, remote_id)
+    tool.rerank(
+        {x.remote_id: tasks.get(store, x.key) for x in still_open if x.remote_id}, ranks, name
+    )
+    tool.serve_by(name)
+    with store.db:
+        tasks.set_ranking(store, ranking)

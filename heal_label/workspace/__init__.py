@@ -1,0 +1,1 @@
+"""One folder that holds a project: settings, database, models and pictures."""

@@ -1,0 +1,83 @@
+"""Labels, as revisions that are only ever added to."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from heal_label.detection.detector import Example
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.region import Region
+from heal_label.workspace import frames
+from heal_label.workspace.columns import boxes_from, boxes_text, region_from, region_text
+from heal_label.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Revision:
+    frame: str
+    boxes: Boxes
+    region: Region
+    """What was shown. Nothing is known about the rest."""
+    classes: tuple[str, ...]
+    """What was asked for."""
+    source: str
+    based_on: int | None = None
+    task: str | None = None
+    """The key of the task that it answers."""
+    doubtful: Sequence[int] = ()
+    """Rows of `boxes` whose height was fitted to hardly any points."""
+
+
+def append(store: Store, revision: Revision) -> None:
+    frames.keep_copy(store, frames.get(store, revision.frame))
+    store.db.execute(
+        """INSERT INTO revisions (frame, based_on, task, source, boxes, doubtful, region, classes)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        [
+            revision.frame,
+            revision.based_on,
+            revision.task,
+            revision.source,
+            boxes_text(revision.boxes),
+            json.dumps(revision.doubtful),
+            region_text(revision.region),
+            json.dumps(revision.classes),
+        ],
+    )
+
+
+def get(store: Store, revision_id: int) -> Revision:
+    row = store.db.execute("SELECT * FROM revisions WHERE id = ?", [revision_id]).fetchone()
+    return Revision(
+        row["frame"],
+        boxes_from(row["boxes"]),
+        region_from(row["region"]),
+        tuple(json.loads(row["classes"])),
+        row["source"],
+        row["based_on"],
+        row["task"],
+        tuple(json.loads(row["doubtful"])),
+    )
+
+
+def history(store: Store, frame_id: str) -> dict[int, Revision]:
+    """A frame's revisions by id, oldest first."""
+    rows = store.db.execute("SELECT id FROM revisions WHERE frame = ? ORDER BY id", [frame_id])
+    return {row["id"]: get(store, row["id"]) for row in rows}
+
+
+def current_ids(store: Store, split: str) -> list[int]:
+    """The newest revision of each labelled frame of a split, ascending."""
+    rows = store.db.execute(
+        """SELECT MAX(revisions.id) FROM revisions JOIN frames ON frames.id = frame
+        WHERE split = ? GROUP BY frame ORDER BY 1""",
+        [split],
+    )
+    return [revision_id for (revision_id,) in rows]
+
+
+def example(store: Store, revision: Revision) -> Example:
+    """The revision with its frame's points, of which it keeps those that were shown."""
+    points = frames.load_points(store, frames.get(store, revision.frame))
+    shown = revision.region.contains(points)
+    return Example(points[shown], revision.boxes, revision.region, revision.classes)

@@ -1,0 +1,103 @@
+"""Where a workspace stands. Plain SQL, with no heavy import, so that it answers at once."""
+
+import json
+from dataclasses import dataclass
+
+from heal_label.workspace.store import Store
+
+PROJECT_FACT = "project"
+RANKED_BY_FACT = "ranked_by"
+"""The scorer whose order the annotators' queue has."""
+
+
+@dataclass(frozen=True)
+class Status:
+    frames: dict[str, int]
+    round: int
+    model: str | None
+    project_id: int | None
+    second_view: str | None
+    validation_frames: int
+    scored: int
+    """Frames in the pool or the queue that the current model has scored."""
+    new_labels: int
+    """Training labels that the current model has not seen."""
+    next: str
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    frame: str
+    name: str
+    score: float | None
+    state: str
+    task_id: int | None
+    cause: str | None
+
+
+def current_scorer(store: Store) -> int | None:
+    """None until the current model has scored something under the current settings."""
+    row = store.db.execute(
+        "SELECT id FROM scorers WHERE model = (SELECT MAX(id) FROM models) AND method = ?",
+        [store.settings.scoring_method],
+    ).fetchone()
+    return None if row is None else int(row["id"])
+
+
+def queue(store: Store, limit: int | None) -> list[QueueEntry]:
+    rows = store.db.execute(
+        """SELECT frames.id, name, value, frames.state, remote_id, cause FROM frame_states frames
+        LEFT JOIN scores ON scores.frame = frames.id AND scorer = ?
+        LEFT JOIN tasks ON tasks.frame = frames.id AND tasks.state IN ('waiting', 'skipped')
+        WHERE frames.state != 'labelled'
+        ORDER BY value DESC NULLS LAST, rank NULLS LAST, frames.id LIMIT ?""",
+        [current_scorer(store), -1 if limit is None else limit],
+    )
+    return [QueueEntry(*row) for row in rows]
+
+
+def status(store: Store) -> Status:
+    def count(query: str, *parameters: object) -> int:
+        return int(store.db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])
+
+    # Counted from the small tables, since the pool may be huge.
+    labelled = "frames WHERE id IN (SELECT frame FROM revisions)"
+    queued = "frame_states WHERE id IN (SELECT frame FROM tasks) AND state = 'queued'"
+    frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled)}
+    frames["pool"] = count("frames") - sum(frames.values())
+    model = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
+    scored = count(
+        "scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM revisions)",
+        current_scorer(store),
+    )
+    new_labels = count(
+        """frames WHERE split = 'train' AND id IN (SELECT frame FROM revisions WHERE id > ?)""",
+        max(json.loads(model["revisions"]), default=0) if model else 0,
+    )
+    stale = count(
+        f"{queued} AND id NOT IN (SELECT frame FROM scores WHERE scorer = ?)", current_scorer(store)
+    )
+    waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
+    ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
+
+    if new_labels:
+        step = "Learn from the new labels: heal-label cycle"
+    elif not frames["pool"] and not frames["queued"]:
+        step = "Add frames to choose from: heal-label add PATH"
+    elif model and (stale or not scored):
+        step = "Score the frames with the current model: heal-label score"
+    elif (frames["pool"] and not waiting) or not ranked:
+        step = "Send the most useful frames to Label Studio: heal-label push"
+    else:
+        step = "Label the waiting tasks in Label Studio, then: heal-label cycle"
+    return Status(
+        frames=frames,
+        round=model["round"] if model else 0,
+        model=model["path"] if model else None,
+        project_id=(store.fact(PROJECT_FACT) or {}).get("id"),
+        second_view=model["second_view"] if model else None,
+        validation_frames=count(f"{labelled} AND split = 'val'"),
+        scored=scored,
+        new_labels=new_labels,
+        next=step,
+    )

@@ -1,0 +1,62 @@
+"""Scores, and the detections behind them."""
+
+from heal_label.geometry.boxes import Boxes
+from heal_label.workspace.columns import boxes_from, boxes_text
+from heal_label.workspace.overview import current_scorer
+from heal_label.workspace.store import Store
+
+
+def register_scorer(store: Store, model_id: int) -> int:
+    with store.db:
+        store.db.execute(
+            "INSERT OR IGNORE INTO scorers (model, method) VALUES (?, ?)",
+            [model_id, store.settings.scoring_method],
+        )
+    scorer = current_scorer(store)
+    assert scorer is not None
+    return scorer
+
+
+def unscored(store: Store, state: str) -> list[str]:
+    """Frames with no current score, those that have gone longest without one first.
+
+    Content hashes break ties, which spreads any first few evenly over the recordings.
+    """
+    rows = store.db.execute(
+        """SELECT id FROM frame_states LEFT JOIN scores ON frame = id
+        WHERE state = ? AND COALESCE(scorer != ?, TRUE) ORDER BY scorer NULLS FIRST, id""",
+        [state, current_scorer(store)],
+    )
+    return [row["id"] for row in rows]
+
+
+def current(store: Store, state: str) -> dict[str, float]:
+    """The current scores by frame, highest first."""
+    rows = store.db.execute(
+        """SELECT id, value FROM frame_states JOIN scores ON frame = id
+        WHERE state = ? AND scorer = ? ORDER BY value DESC, id""",
+        [state, current_scorer(store)],
+    )
+    return {row["id"]: row["value"] for row in rows}
+
+
+def save(
+    store: Store,
+    frame_id: str,
+    scorer: int,
+    value: float,
+    cause: str | None,
+    views: tuple[Boxes, Boxes],
+) -> None:
+    with store.db:
+        store.db.execute(
+            "REPLACE INTO scores VALUES (?, ?, ?, ?)", [frame_id, scorer, value, cause]
+        )
+        store.db.execute(
+            "REPLACE INTO detections VALUES (?, ?, ?)", [frame_id, *map(boxes_text, views)]
+        )
+
+
+def detections(store: Store, frame_id: str) -> tuple[Boxes, Boxes]:
+    row = store.db.execute("SELECT * FROM detections WHERE frame = ?", [frame_id]).fetchone()
+    return boxes_from(row["first_view"]), boxes_from(row["second_view"])

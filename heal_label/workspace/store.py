@@ -1,0 +1,95 @@
+"""An open workspace folder: its settings, its database and its lock."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from heal_label.errors import HealLabelError
+from heal_label.templates import TEMPLATES
+from heal_label.workspace import settings
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+FORMAT_VERSION = 1
+"""`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
+
+DATABASE_NAME = "heal-label.db"
+PICTURES = "pictures"
+
+
+class Store:
+    def __init__(self, root: Path, chosen: settings.Settings) -> None:
+        self.root, self.settings = root.resolve(), chosen
+        self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
+        self.db.row_factory = sqlite3.Row
+        self.db.execute("PRAGMA foreign_keys = ON")
+        self._migrate()
+
+    @staticmethod
+    def open(root: Path) -> Store:
+        if not (root / settings.FILE_NAME).is_file():
+            raise HealLabelError(
+                f"{root.resolve()} is not a workspace. Run `heal-label init` to make it one, or "
+                "name another with -w."
+            )
+        if not (root / DATABASE_NAME).is_file():
+            raise HealLabelError(f"{root / DATABASE_NAME} is missing. Restore it from a backup.")
+        return Store(root, settings.Settings.read(root / settings.FILE_NAME))
+
+    def fact(self, name: str) -> Any:
+        row = self.db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return None if row is None else json.loads(row["value"])
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep out other commands that change the workspace. Those that read need not wait."""
+        try:
+            held = self._lock.acquire(timeout=0)
+        except TimeoutError:
+            raise HealLabelError(
+                f"Another heal-label command is changing {self.root}. Try again when it is done."
+            ) from None
+        with held:
+            yield
+
+    @contextmanager
+    def new_file(self, relative_path: str) -> Iterator[Path]:
+        """A path to write to. The file takes its real name only once it is whole and on disk."""
+        path = self.root / relative_path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".partial-{path.name}")
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @cached_property
+    def _lock(self) -> BaseFileLock:
+        from filelock import FileLock  # slow to import, and `status` needs no lock
+
+        return FileLock(self.root / ".lock")
+
+    def _migrate(self) -> None:
+        (version,) = self.db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise HealLabelError(
+                f"{self.root} is from a newer heal-label (format {version}). Upgrade to open it."
+            )
+        for step in range(version + 1, FORMAT_VERSION + 1):
+            script = (TEMPLATES / "workspace" / f"schema_{step}.sql").read_text("utf-8")
+            self.db.execute("PRAGMA journal_mode = WAL")
+            self.db.executescript(f"BEGIN; {script} PRAGMA user_version = {step}; COMMIT;")

@@ -1,0 +1,104 @@
+"""Our record of each task that was sent to the annotators."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.region import Region
+from heal_label.rendering.view import BevView
+from heal_label.workspace.columns import boxes_from, boxes_text, region_from, region_text
+from heal_label.workspace.store import Store
+
+
+class State(StrEnum):
+    SENDING = "sending"  # recorded before the request, so it may or may not have arrived
+    WAITING = "waiting"
+    SKIPPED = "skipped"  # still open to other annotators
+    DONE = "done"
+    GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the annotator is shown. None of it changes once it is sent."""
+
+    key: str
+    frame: str
+    boxes: Boxes
+    view: BevView
+    region: Region
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a task stood at our last look."""
+
+    key: str
+    frame: str
+    state: State
+    remote_id: int | None
+    remote_stamp: str | None
+    rank: int | None
+
+
+def record(store: Store, task: Task) -> None:
+    store.db.execute(
+        """INSERT INTO tasks (key, frame, boxes, view, region, classes, state)
+        VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        [
+            task.key,
+            task.frame,
+            boxes_text(task.boxes),
+            json.dumps(asdict(task.view)),
+            region_text(task.region),
+            json.dumps(task.classes),
+            State.SENDING,
+        ],
+    )
+
+
+def get(store: Store, key: str) -> Task:
+    row = store.db.execute("SELECT * FROM tasks WHERE key = ?", [key]).fetchone()
+    return Task(
+        key,
+        row["frame"],
+        boxes_from(row["boxes"]),
+        BevView(**json.loads(row["view"])),
+        region_from(row["region"]),
+        tuple(json.loads(row["classes"])),
+    )
+
+
+def standings(store: Store) -> list[Standing]:
+    """Every task, in the order of the last ranking."""
+    rows = store.db.execute(
+        """SELECT key, frame, state, remote_id, remote_stamp, rank FROM tasks
+        ORDER BY rank NULLS LAST, rowid"""
+    )
+    return [Standing(key, frame, State(state), *rest) for key, frame, state, *rest in rows]
+
+
+def set_state(store: Store, key: str, state: State, remote_stamp: str | None = None) -> None:
+    """A stamp says that everything up to then has been pulled."""
+    store.db.execute(
+        "UPDATE tasks SET state = ?, remote_stamp = ? WHERE key = ?", [state, remote_stamp, key]
+    )
+
+
+def set_arrived(store: Store, key: str, remote_id: int) -> None:
+    store.db.execute(
+        "UPDATE tasks SET state = ?, remote_id = ? WHERE key = ?", [State.WAITING, remote_id, key]
+    )
+
+
+def set_ranking(store: Store, keys: Sequence[str]) -> None:
+    store.db.execute("UPDATE tasks SET rank = NULL WHERE rank IS NOT NULL")
+    store.db.executemany("UPDATE tasks SET rank = ? WHERE key = ?", enumerate(keys))
+
+
+def forget_project(store: Store) -> None:
+    """Cut every task loose from the project that it was in."""
+    store.db.execute("UPDATE tasks SET state = ?, remote_id = NULL", [State.GONE])

@@ -1,0 +1,1 @@
+"""Other products that heal-label works with."""

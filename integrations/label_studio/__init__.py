@@ -1,0 +1,1 @@
+"""Label Studio as the annotation tool, and a local server to go with it."""

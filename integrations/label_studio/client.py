@@ -1,0 +1,95 @@
+"""The SDK's client, with its failures put into words."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+from label_studio_sdk import LabelStudio
+from label_studio_sdk.core.api_error import ApiError
+
+from heal_label.errors import HealLabelError
+
+_TIMEOUT = httpx.Timeout(300, connect=5)
+_TASKS_PER_PAGE = 1000
+_IDS_PER_REQUEST = 200  # they travel in the URL
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.strip().rstrip("/")
+        if not self.url.startswith(("http://", "https://")):
+            raise HealLabelError(f"LABEL_STUDIO_URL must start with http:// or https://: {url!r}")
+        if not (token.strip().isascii() and token.strip().isprintable()):
+            raise self._refused_token()
+        with self.explained():
+            # No retries: imports are not idempotent, so a repeat could double the tasks.
+            self.sdk = LabelStudio(
+                base_url=self.url,
+                api_key=token.strip(),
+                max_retries=0,
+                httpx_client=httpx.Client(timeout=_TIMEOUT, follow_redirects=True),
+            )
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Around every use of `sdk`."""
+        try:
+            yield
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise HealLabelError(
+                f"Label Studio at {self.url} does not answer ({error}). Start it (`heal-label "
+                "studio` starts the local one) or correct LABEL_STUDIO_URL, then run this again."
+            ) from error
+        except (ApiError, json.JSONDecodeError) as error:
+            status, body = getattr(error, "status_code", None), getattr(error, "body", None)
+            if status in (401, 403):
+                raise self._refused_token() from error
+            if not isinstance(body, dict):
+                raise HealLabelError(
+                    f"{self.url} does not answer like Label Studio (HTTP status {status}). Check "
+                    "LABEL_STUDIO_URL and the server's log, then run this again."
+                ) from error
+            detail = str(body.get("validation_errors") or body.get("detail") or body)[:300]
+            raise HealLabelError(
+                f"Label Studio at {self.url} refused a request (HTTP status {status}): {detail}"
+            ) from error
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Through the SDK's own authentication, for what its methods cannot do."""
+        with self.explained():
+            transport = self.sdk._client_wrapper.httpx_client
+            return transport.request(path.lstrip("/"), method=method, **options)
+
+    def json(self, method: str, path: str, **options: Any) -> Any:
+        response = self.request(method, path, **options)
+        with self.explained():
+            if response.is_error:
+                raise ApiError(status_code=response.status_code, body=response.json())
+            return response.json()
+
+    def tasks(
+        self, project_id: int, fields: str, ids: Collection[int] | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Some fields of all tasks, or of these, as plain JSON: the SDK's models cost seconds."""
+        query = {"project": project_id, "include": fields, "page_size": _TASKS_PER_PAGE}
+        if ids is not None:
+            ordered = sorted(ids)
+            for start in range(0, len(ordered), _IDS_PER_REQUEST):
+                chosen = {"all": False, "included": ordered[start : start + _IDS_PER_REQUEST]}
+                options = {"fields": "all", "query": json.dumps({"selectedItems": chosen})}
+                yield from self.json("GET", "api/tasks", params=query | options)["tasks"]
+            return
+        page, total = 0, 1
+        while page * _TASKS_PER_PAGE < total:  # a page past the end is an error
+            page += 1
+            listing = self.json("GET", "api/tasks", params=query | {"page": page})
+            total = listing["total"]
+            yield from listing["tasks"]
+
+    def _refused_token(self) -> HealLabelError:
+        return HealLabelError(
+            f"Label Studio at {self.url} does not accept the token. Copy a current one from "
+            "Account & Settings there into LABEL_STUDIO_API_KEY."
+        )

@@ -1,0 +1,27 @@
+"""Which Label Studio a workspace talks to."""
+
+import os
+from pathlib import Path
+
+from heal_label.errors import HealLabelError
+from heal_label.integrations.label_studio.client import Client
+from heal_label.integrations.label_studio.server import Login
+from heal_label.integrations.label_studio.tool import LabelStudioTool
+
+
+def connect(workspace: Path) -> LabelStudioTool:
+    """The server that the environment names, or else the workspace's own."""
+    url, token = os.environ.get("LABEL_STUDIO_URL"), os.environ.get("LABEL_STUDIO_API_KEY")
+    own = Login.of(workspace)
+    if own and (not url or url.rstrip("/") == own.url):
+        return connect_to_own(workspace, own)
+    if not url or not token:
+        raise HealLabelError(
+            "Set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY to name your Label Studio, or run "
+            "`heal-label studio` for a local one."
+        )
+    return LabelStudioTool(Client(url, token))
+
+
+def connect_to_own(workspace: Path, login: Login) -> LabelStudioTool:
+    return LabelStudioTool(Client(login.url, login.token), served_root=workspace)

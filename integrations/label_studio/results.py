@@ -1,0 +1,131 @@
+"""Boxes as Label Studio's results, and back.
+
+A rectangle is stored by its own top left corner, about which it turns clockwise, in percent of the
+picture's width and height. Its top edge, where the rotate handle sits, is the object's front.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from heal_label.arrays import Floats
+from heal_label.geometry.boxes import Boxes, footprint_corners, wrap_angle
+from heal_label.loop.annotation_tool import DrawnBox
+from heal_label.rendering.view import BevView
+
+Result = dict[str, Any]
+
+FLIP = "Flip heading"
+
+
+@dataclass(frozen=True)
+class Slider:
+    name: str
+    column: int
+    low_m: float
+    high_m: float
+
+    def shown_for(self, box: Floats) -> float:
+        """A value off the slider's steps or ends would block Submit."""
+        return round(min(max(float(box[self.column]), self.low_m), self.high_m), 2)
+
+
+Z, HEIGHT = Slider("z", 2, -4, 3), Slider("height", 5, 0.1, 5)
+
+
+def to_results(boxes: Boxes, view: BevView) -> list[Result]:
+    results = []
+    percent = 100 / np.array(view.size_px)
+    front_left = view.to_pixels(footprint_corners(boxes.geometry)[:, 0]) * percent
+    for row, box in enumerate(boxes.geometry):
+        width, height = (box[[4, 3]] * view.pixels_per_m * percent).tolist()
+        x, y = front_left[row].tolist()
+        rectangle = {"x": x, "y": y, "width": width, "height": height}
+        rectangle["rotation"] = (90 - math.degrees(box[6])) % 360
+        region = {
+            "id": _region_id(row),
+            "to_name": "bev",
+            "original_width": view.width_px,
+            "original_height": view.height_px,
+            "image_rotation": 0,
+        }
+        results.append(
+            region
+            | {"from_name": "box", "type": "rectanglelabels", "score": float(boxes.scores[row])}
+            | {"value": rectangle | {"rectanglelabels": [str(boxes.labels[row])]}}
+            # A copy gets a new id, but keeps this and the sliders' values.
+            | {"meta": {"copy_of": _region_id(row)}}
+        )
+        results += [
+            region
+            | {
+                "from_name": x.name,
+                "type": "number",
+                "value": rectangle | {"number": x.shown_for(box)},
+            }
+            for x in (Z, HEIGHT)
+        ]
+    return results
+
+
+def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> list[DrawnBox]:
+    """Raises ValueError, KeyError or TypeError for what the editor would not have written."""
+    rows = {_region_id(row): row for row in range(len(frozen))}
+    values: dict[str, dict[str, Result]] = defaultdict(dict)
+    for result in results:
+        if "id" in result and "value" in result:
+            values[result["id"]][result["from_name"]] = result["value"]
+
+    drawn = []
+    for result in results:
+        if result.get("from_name") != "box":
+            continue
+        rectangle, region_id = result["value"], result.get("id", "")
+        if 0 in (rectangle["width"], rectangle["height"]):  # a stray click
+            continue
+        if not rectangle.get("rectanglelabels"):
+            raise ValueError("a box has no class")
+        ancestor = rows.get(region_id, rows.get((result.get("meta") or {}).get("copy_of", "")))
+        inherited = None if ancestor is None else frozen.geometry[ancestor]
+        drawn.append(
+            DrawnBox(
+                label=rectangle["rectanglelabels"][0],
+                footprint=_footprint(rectangle, view),
+                source_row=rows.get(region_id),
+                z_m=_moved_to(Z, values[region_id], inherited),
+                height_m=_moved_to(HEIGHT, values[region_id], inherited),
+                flipped=FLIP in values[region_id].get("flags", {}).get("choices", ()),
+            )
+        )
+    return drawn
+
+
+def _region_id(row: int) -> str:
+    return f"box{row}"
+
+
+def _footprint(rectangle: Result, view: BevView) -> tuple[float, float, float, float, float]:
+    in_percent = [[rectangle["x"], rectangle["y"]], [rectangle["width"], rectangle["height"]]]
+    corner_px, size_px = np.asarray_chkfinite(in_percent, float) * view.size_px / 100
+    turn_rad = math.radians(rectangle.get("rotation", 0))
+    cos, sin = math.cos(turn_rad), math.sin(turn_rad)
+    x, y = view.to_metres(corner_px + np.array([[cos, -sin], [sin, cos]]) @ size_px / 2)
+    width, length = np.abs(size_px) / view.pixels_per_m
+    return x, y, length, width, wrap_angle(math.pi / 2 - turn_rad)
+
+
+def _moved_to(
+    slider: Slider, values: Mapping[str, Result], inherited: Floats | None
+) -> float | None:
+    number = values.get(slider.name, {}).get("number")
+    if number is None or (
+        inherited is not None and abs(number - slider.shown_for(inherited)) < 1e-6
+    ):
+        return None
+    if not slider.low_m <= number <= slider.high_m:
+        raise ValueError(f"a box's {slider.name} is {number} m, beyond its slider")
+    return float(number)

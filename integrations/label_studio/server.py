@@ -1,0 +1,135 @@
+"""A workspace's own Label Studio: on loopback, closed to sign-up, with telemetry off."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import httpx
+from filelock import FileLock
+
+from heal_label.errors import HealLabelError
+from heal_label.integrations.label_studio.installation import install
+
+FOLDER = "label-studio"
+_HOST, _USUAL_PORT = "127.0.0.1", 8080
+_START_TIMEOUT_S = 600
+_PASSED_ON = "PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA"
+
+
+@dataclass(frozen=True)
+class Login:
+    port: int
+    email: str
+    password: str = field(repr=False)
+    token: str = field(repr=False)
+
+    @property
+    def url(self) -> str:
+        return f"http://{_HOST}:{self.port}"
+
+    @staticmethod
+    def of(workspace: Path) -> Login | None:
+        path = workspace / FOLDER / "login.json"
+        return Login(**json.loads(path.read_text("utf-8"))) if path.is_file() else None
+
+    def save(self, workspace: Path) -> None:
+        partial = workspace / FOLDER / "login.partial"
+        partial.touch(mode=0o600)
+        partial.write_text(json.dumps(asdict(self)), "utf-8")
+        partial.replace(partial.with_suffix(".json"))
+
+
+@dataclass(frozen=True)
+class Server:
+    login: Login
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                httpx.get(
+                    f"{self.login.url}/health", timeout=30, trust_env=False
+                ).raise_for_status()
+                return
+            except httpx.HTTPError:
+                time.sleep(0.25)
+        raise HealLabelError(f"Label Studio did not start. See {self.log} for why.")
+
+    def wait(self) -> None:
+        """For ever, unless the server fails."""
+        self.process.wait()
+        raise HealLabelError(f"Label Studio has stopped. See {self.log} for why.")
+
+
+@contextmanager
+def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
+    """Run the server for the length of a `with` block. Its first start takes half a minute."""
+    folder = workspace / FOLDER
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        running = FileLock(folder / "running.lock").acquire(timeout=0)
+    except TimeoutError:
+        raise HealLabelError(
+            f"The Label Studio of {workspace} is running already. Use that one, or stop it first."
+        ) from None
+    with running, (folder / "server.log").open("wb") as log:
+        program = install()
+        login = Login.of(workspace) or Login(
+            _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)
+        )
+        login = replace(login, port=_free_port(port, login.port))
+        login.save(workspace)
+        options = ["--no-browser", "--enable-legacy-api-token", "--internal-host", _HOST]
+        process = subprocess.Popen(
+            [str(program), "start", *options, "--port", str(login.port)],
+            env=_environment(workspace, login),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        try:
+            yield Server(login, process, Path(log.name))
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _free_port(demanded: int | None, preferred: int) -> int:
+    """Checked here, because the server would move to another port without telling us."""
+    for port in (preferred, 0) if demanded is None else (demanded,):
+        try:
+            with socket.create_server((_HOST, port)) as probe:
+                return int(probe.getsockname()[1])
+        except OSError:
+            continue
+    raise HealLabelError(f"Port {demanded} is not free. Choose another with --port.")
+
+
+def _environment(workspace: Path, login: Login) -> dict[str, str]:
+    # Not the whole environment: the server obeys names as common as HOST, PORT and DEBUG.
+    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
+        "LABEL_STUDIO_BASE_DATA_DIR": str(workspace / FOLDER),
+        "LABEL_STUDIO_USERNAME": login.email,
+        "LABEL_STUDIO_PASSWORD": login.password,
+        "LABEL_STUDIO_USER_TOKEN": login.token,
+        "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+        "LOCAL_FILES_SERVING_ENABLED": "true",
+        "LOCAL_FILES_DOCUMENT_ROOT": str(workspace),
+        "COLLECT_ANALYTICS": "false",
+        "SENTRY_DSN": "",
+        "FRONTEND_SENTRY_DSN": "",
+        "LATEST_VERSION_CHECK": "false",
+        "FEATURE_FLAGS_OFFLINE": "true",
+    }

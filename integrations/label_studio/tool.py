@@ -1,0 +1,149 @@
+"""Label Studio behind the `AnnotationTool` protocol."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from heal_label.errors import HealLabelError
+from heal_label.integrations.label_studio import pages, pictures
+from heal_label.integrations.label_studio.client import Client
+from heal_label.integrations.label_studio.results import from_results, to_results
+from heal_label.loop.annotation_tool import Assignment, Outcome, Project
+from heal_label.workspace.tasks import Task
+
+_MAX_TITLE_LENGTH = 50
+_PREDICTIONS_PER_REQUEST = 500
+
+
+class LabelStudioTool:
+    def __init__(self, client: Client, served_root: Path | None = None) -> None:
+        """`served_root` is the folder that the server reads local files from, if it is ours."""
+        self.client, self._served_root = client, served_root
+        self._project_id = 0
+
+    def create_project(self, title: str, token: str, classes: Sequence[str]) -> Project:
+        description, projects = (
+            f"Filled and ranked by heal-label ({token})",
+            self.client.sdk.projects,
+        )
+        title = title[:_MAX_TITLE_LENGTH].strip()
+        with self.client.explained():
+            earlier = [x.id for x in projects.list(title=title) if x.description == description]
+            project_id = (
+                earlier[0]
+                if earlier
+                else projects.create(
+                    title=title,
+                    description=description,
+                    label_config=pages.labelling_config(classes),
+                    expert_instruction=pages.instructions(),
+                    sampling="Uncertainty sampling",  # serves the lowest score first
+                    show_collab_predictions=True,
+                    enable_empty_annotation=True,
+                ).id
+            )
+        created_at = self.client.json("GET", f"api/projects/{project_id}")["created_at"]
+        return {"id": project_id, "created_at": created_at}
+
+    def open_project(self, project: Project) -> str:
+        self.client.json("GET", "api/current-user/whoami")  # so that 404 is about the project
+        path = f"api/projects/{project['id']}"
+        # Another server may well have a project with the same number.
+        if (
+            self.client.request("GET", path).status_code == 404
+            or self.client.json("GET", path)["created_at"] != project["created_at"]
+        ):
+            raise HealLabelError(
+                f"Label Studio at {self.client.url} does not have this workspace's project "
+                f"{project['id']}. Correct LABEL_STUDIO_URL, or if the project is gone for good, run "
+                "`heal-label push --new-project`. Labels already pulled are kept."
+            )
+        self._project_id = project["id"]
+        return f"{self.client.url}/projects/{self._project_id}"
+
+    def set_classes(self, classes: Sequence[str]) -> None:
+        with self.client.explained():
+            config = pages.labelling_config(classes)
+            self.client.sdk.projects.update(self._project_id, label_config=config)
+
+    def stamps(self) -> dict[int, str]:
+        return {
+            x["id"]: x["updated_at"] for x in self.client.tasks(self._project_id, "id,updated_at")
+        }
+
+    def keys(self, task_ids: Collection[int]) -> dict[int, str]:
+        found = self.client.tasks(self._project_id, "id,data", task_ids)
+        return {x["id"]: x["data"]["key"] for x in found if "key" in x["data"]}
+
+    def outcomes(self, tasks: Mapping[int, Task]) -> Iterator[Outcome]:
+        fields = "id,updated_at,annotations,result,was_cancelled,completed_by"
+        for remote in self.client.tasks(self._project_id, fields, tasks):
+            yield _outcome(tasks[remote["id"]], remote)
+
+    def send(
+        self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
+    ) -> list[int]:
+        paths = [path for x in assignments for path in (x.bev_picture, x.conflict_picture) if path]
+        urls = pictures.publish(self.client, self._project_id, paths, self._served_root)
+        tasks = [
+            {
+                "data": {
+                    "name": x.name,
+                    "heal_score": x.score,
+                    "round": x.round,
+                    "bev": urls[x.bev_picture],
+                    "why": pages.why_chosen(x, x.conflict_picture and urls[x.conflict_picture]),
+                    "frame": x.task.frame,
+                    "view": vars(x.task.view),  # lets a raw export be turned into metres too
+                    "key": x.task.key,
+                },
+                "predictions": [_prediction(x.task, ranks, ranking)],
+            }
+            for x in assignments
+        ]
+        path = f"api/projects/{self._project_id}/import"
+        reply = self.client.json("POST", path, params={"return_task_ids": "true"}, json=tasks)
+        if "task_ids" not in reply:
+            raise HealLabelError(
+                "Label Studio is importing the tasks in the background. Once they show there, run "
+                "`heal-label push` again to rank them."
+            )
+        return list(reply["task_ids"])
+
+    def rerank(self, tasks: Mapping[int, Task], ranks: Mapping[str, float], ranking: str) -> None:
+        # Old versions stay: deleting one makes Submit fail for whoever has it open.
+        predictions = [_prediction(x, ranks, ranking) | {"task": id_} for id_, x in tasks.items()]
+        for start in range(0, len(predictions), _PREDICTIONS_PER_REQUEST):
+            batch = predictions[start : start + _PREDICTIONS_PER_REQUEST]
+            path = f"api/projects/{self._project_id}/import/predictions"
+            if (created := self.client.json("POST", path, json=batch)["created"]) != len(batch):
+                raise HealLabelError(
+                    f"Label Studio took only {created} of {len(batch)} pre-annotations, so the old "
+                    "order stands. Put back any class or tag that was removed from the project."
+                )
+
+    def serve_by(self, ranking: str) -> None:
+        with self.client.explained():
+            self.client.sdk.projects.update(self._project_id, model_version=ranking)
+
+
+def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[str, Any]:
+    results = to_results(task.boxes, task.view)
+    return {"model_version": ranking, "score": ranks[task.key], "result": results}
+
+
+def _outcome(task: Task, remote: Mapping[str, Any]) -> Outcome:
+    """The submission changed last counts. A skip carries all the pre-filled boxes, but is none."""
+    stamp, annotations = remote["updated_at"], remote["annotations"]
+    submissions = [x for x in annotations if not x["was_cancelled"]]
+    if not submissions:
+        return Outcome(task, stamp, skipped=bool(annotations))
+    latest = max(submissions, key=lambda x: (x["updated_at"], x["id"]))
+    try:
+        boxes = from_results(latest["result"] or [], task.boxes, task.view)
+    except (KeyError, TypeError, ValueError) as error:
+        problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
+        return Outcome(task, stamp, problem=problem)
+    return Outcome(
+        task, stamp, boxes, f"Label Studio task {remote['id']}, annotation {latest['id']}"
+    )
