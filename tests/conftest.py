@@ -1,9 +1,28 @@
 import os
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
+from click.testing import CliRunner
+
+import heal_label as hl
+from heal_label.cli.main import main
+from heal_label.integrations.label_studio import server
+from heal_label.integrations.label_studio.client import Client
+from heal_label.synthetic.recording import Recording
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    """No test may reach the workspace or the server of whoever runs it."""
+    for name in ("HEAL_LABEL_WORKSPACE", "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -11,8 +30,7 @@ def reference():
     """The folder of real data and golden vectors."""
     folder = Path(os.environ.get("HEAL_LABEL_REFERENCE", Path(__file__).parents[2] / "shared"))
     if not folder.is_dir():
-        reason = f"no reference material at {folder}; set HEAL_LABEL_REFERENCE"
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        missing(f"no reference material at {folder}; set HEAL_LABEL_REFERENCE")
     return folder.resolve()
 
 
@@ -32,3 +50,49 @@ def openpcdet_checkpoint(openpcdet_state, tmp_path_factory):
     path = tmp_path_factory.mktemp("checkpoint") / "pv_rcnn.pth"
     torch.save({"model_state": openpcdet_state, "epoch": 80}, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or missing("no chromium on PATH")
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    """A KITTI folder of six synthetic frames."""
+    recording = Recording(tmp_path / "scenes", series=7, length=6)
+    recording.write()
+    return recording.folder
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return hl.Workspace.init(tmp_path / "workspace")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs a command on the test's workspace. A traceback fails the test."""
+
+    def run(*arguments, status=0):
+        words = ["-w", str(tmp_path / "workspace"), *map(str, arguments)]
+        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def studio_login(tmp_path_factory):
+    """A real Label Studio. To the tests' workspaces it is a server that someone else runs."""
+    with server.started(tmp_path_factory.mktemp("studio")) as running:
+        running.wait_until_ready()
+        yield running.login
+
+
+@pytest.fixture
+def studio(studio_login, monkeypatch):
+    monkeypatch.setenv("LABEL_STUDIO_URL", studio_login.url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio_login.token)
+    return Client(studio_login.url, studio_login.token)

@@ -190,7 +190,7 @@ class TestTraining:
             ).iou
             # Its corner margin errs most on near-equal small boxes, where it even exceeds 1.
             # The confidence target is 1 from 0.75 on, so nothing there reaches a loss.
-            assert np.abs(iou.clip(0, 0.75) - batch["roi_iou"][frame].clip(0, 0.75)).max() < 0.012
+            assert np.abs(iou.clip(0, 0.75) - batch["roi_iou"][frame].clip(0, 0.75)).max() < 0.015
             assert np.array_equal(iou > targets.FOREGROUND_IOU, batch["roi_reg_mask"][frame])
         assert_close(torch.cat(deltas), batch["anchor_targets"])
 

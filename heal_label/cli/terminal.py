@@ -37,7 +37,11 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 def _with_bar(items: Sequence[_Item], description: str) -> Iterator[_Item]:
     from rich import console, progress
 
-    columns = *progress.Progress.get_default_columns(), "left", progress.MofNCompleteColumn()
+    columns = (
+        *progress.Progress.get_default_columns(),
+        progress.TextColumn("left"),
+        progress.MofNCompleteColumn(),
+    )
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         yield from bar.track(items, description=description)
 

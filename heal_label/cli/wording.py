@@ -1,6 +1,7 @@
 """The steps' reports as sentences."""
 
 from collections.abc import Iterator
+from functools import singledispatch
 
 from heal_label.loop.reports import Added, Cycled, Exported, Pulled, Pushed, Scored, Trained
 
@@ -22,53 +23,74 @@ def second_view(name: str) -> str:
     return "a left-right mirror, as this model sees only ahead" if name == "mirror" else f"a {name}"
 
 
+@singledispatch
 def describe(report: Report) -> Iterator[str]:
-    match report:
-        case Added():
-            known = f"; {report.known:,} had been added before" if report.known else ""
-            yield f"Added {count(report.new, 'frame')}{known}."
-            if report.labelled:
-                yield f"Took in the labels of {count(report.labelled, 'frame')}."
-            if report.outside_share > _MUCH_OUTSIDE:
-                yield (
-                    f"{report.outside_share:.0%} of the points lie outside the model's range or the "
-                    "camera's view, and will not be scored or labelled."
-                )
-        case Scored(scored=0, remaining=0):
-            yield "Every frame has a score from the current model."
-        case Scored():
-            yield f"Scored {count(report.scored, 'frame')}. The second view is {second_view(report.second_view)}."
-            if report.remaining:
-                yield f"Not scored by the current model, and so not ranked: {count(report.remaining, 'frame')}."
-        case Pulled():
-            yield f"Pulled {count(report.labels, 'label')} with {count(report.boxes, 'box')}."
-            if report.doubtful_boxes:
-                yield f"Marked for review, as they hold hardly any points: {count(report.doubtful_boxes, 'box')}."
-            if report.skipped:
-                yield f"Skipped, and open to other annotators: {count(report.skipped, 'task')}."
-            if report.deleted:
-                yield f"Deleted in Label Studio, and back in the pool: {count(report.deleted, 'task')}."
-        case Pushed():
-            if report.pulled != Pulled():
-                yield from describe(report.pulled)
-            if report.without_model and report.pushed:
-                yield "There is no model yet, so this batch is spread evenly over the recordings."
-            reranked = f" and re-ranked {report.reranked:,}" if report.reranked else ""
-            yield f"Pushed {count(report.pushed, 'task')}{reranked}; {report.waiting:,} waiting at {report.url}"
-        case Trained():
-            yield (
-                f"Trained round {report.round} on {count(report.frames, 'frame')} for "
-                f"{count(report.epochs, 'epoch')}: {report.model}"
-            )
-        case Cycled():
-            yield from describe(report.pulled)
-            yield from (
-                describe(report.trained) if report.trained else ["No new labels, so no training."]
-            )
-            yield from describe(report.scored) if report.scored else []
-            yield from describe(report.pushed)
-        case Exported():
-            yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
+    raise NotImplementedError(type(report))
+
+
+@describe.register
+def _(report: Added) -> Iterator[str]:
+    known = f"; {report.known:,} had been added before" if report.known else ""
+    yield f"Added {count(report.new, 'frame')}{known}."
+    if report.labelled:
+        yield f"Took in the labels of {count(report.labelled, 'frame')}."
+    if report.outside_share > _MUCH_OUTSIDE:
+        yield (
+            f"{report.outside_share:.0%} of the points lie outside the model's range or the "
+            "camera's view, and will not be scored or labelled."
+        )
+
+
+@describe.register
+def _(report: Scored) -> Iterator[str]:
+    if report.scored:
+        view = second_view(report.second_view)
+        yield f"Scored {count(report.scored, 'frame')}. The second view is {view}."
+    if report.remaining:
+        yield f"Left unscored by this model, and so unranked: {count(report.remaining, 'frame')}."
+    elif not report.scored:
+        yield "No frame is without a score from the current model."
+
+
+@describe.register
+def _(report: Pulled) -> Iterator[str]:
+    yield f"Pulled {count(report.labels, 'label')} with {count(report.boxes, 'box')}."
+    if report.doubtful_boxes:
+        yield f"Marked as doubtful, with hardly any points: {count(report.doubtful_boxes, 'box')}."
+    if report.skipped:
+        yield f"Skipped, and open to other annotators: {count(report.skipped, 'task')}."
+    if report.deleted:
+        yield f"Deleted in Label Studio, and back in the pool: {count(report.deleted, 'task')}."
+
+
+@describe.register
+def _(report: Pushed) -> Iterator[str]:
+    if report.pulled != Pulled():
+        yield from describe(report.pulled)
+    if report.without_model and report.pushed:
+        yield "There is no model yet, so this batch is spread evenly over the recordings."
+    reranked = f" and re-ranked {report.reranked:,}" if report.reranked else ""
+    waiting = f"{report.waiting:,} waiting at {report.url}"
+    yield f"Pushed {count(report.pushed, 'task')}{reranked}; {waiting}"
+
+
+@describe.register
+def _(report: Trained) -> Iterator[str]:
+    work = f"{count(report.frames, 'frame')} for {count(report.epochs, 'epoch')}"
+    yield f"Trained round {report.round} on {work}: {report.model}"
+
+
+@describe.register
+def _(report: Cycled) -> Iterator[str]:
+    yield from describe(report.pulled)
+    yield from describe(report.trained) if report.trained else ["No new labels, so no training."]
+    yield from describe(report.scored) if report.scored else []
+    yield from describe(report.pushed)
+
+
+@describe.register
+def _(report: Exported) -> Iterator[str]:
+    yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
 
 
 def problems(report: Report) -> list[str]:

@@ -29,8 +29,8 @@ def parse_points(content: bytes, path: Path) -> Points:
         raise HealLabelError(f"{path} is empty. Copy it again, or leave it out.")
     if len(content) % _BYTES_PER_POINT:
         raise HealLabelError(
-            f"{path} is cut short, or is not a KITTI scan: its {len(content)} bytes are not a whole "
-            f"number of {_BYTES_PER_POINT}-byte points. Copy it again, or leave it out."
+            f"{path} is cut short, or is not a KITTI scan: its {len(content)} bytes are not a "
+            f"whole number of {_BYTES_PER_POINT}-byte points. Copy it again, or leave it out."
         )
     points = np.frombuffer(content, "<f4").reshape(-1, 4).copy()
     if not (finite := np.isfinite(points)).all():

@@ -25,7 +25,7 @@ def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[
 
     def heights_within(margin_m: float) -> Floats:
         column = np.array([[x, y, 0, length + 2 * margin_m, width + 2 * margin_m, np.inf, yaw]])
-        return points[points_in_boxes(points, column)[0], 2]
+        return points[:, 2].compress(points_in_boxes(points, column)[0])
 
     ground_m = -_SENSOR_HEIGHT_M
     for margin_m in _GROUND_MARGINS_M:

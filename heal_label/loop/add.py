@@ -74,7 +74,7 @@ def _add_scan(
     content = read_bytes(scan)
     points, camera = parse_points(content, scan), kitti.read_camera(scan)
     boxes = kitti.read_labels(scan, camera) if options.labelled else None
-    view = camera and camera.view_within(_BEYOND_ANY_MODEL)
+    view = camera.view_within(_BEYOND_ANY_MODEL) if camera else None
     frame = Frame(
         id=frames.content_id(content),
         name=scan.stem,

@@ -79,7 +79,8 @@ def _rise_above_ground(points: Points) -> Floats:
     np.minimum.at(lowest, (x + 1, y + 1), points[:, 2])
     around = sliding_window_view(lowest, (3, 3))
     first, second = np.moveaxis(np.sort(around.reshape(*around.shape[:2], 9))[..., :2], 2, 0)
-    rise_m: Floats = points[:, 2] - np.where(np.isfinite(second), second, first)[x, y]
+    ground_m: Floats = np.where(np.isfinite(second), second, first)
+    rise_m: Floats = points[:, 2] - ground_m[x, y]
     return rise_m
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from heal_label.arrays import Floats
 
+_Y_DOWN = np.array([1, -1])
+
 
 @dataclass(frozen=True)
 class BevView:
@@ -31,7 +33,9 @@ class BevView:
 
     def to_pixels(self, xy_m: Floats) -> Floats:
         """(..., 2) columns and rows, measured from the picture's top left corner."""
-        return (xy_m - np.array([self.left_m, self.top_m])) * np.array([1, -1]) * self.pixels_per_m
+        pixels: Floats = (xy_m - [self.left_m, self.top_m]) * _Y_DOWN * self.pixels_per_m
+        return pixels
 
     def to_metres(self, pixels: Floats) -> Floats:
-        return pixels / self.pixels_per_m * np.array([1, -1]) + np.array([self.left_m, self.top_m])
+        xy_m: Floats = pixels / self.pixels_per_m * _Y_DOWN + [self.left_m, self.top_m]
+        return xy_m

@@ -19,7 +19,7 @@ STARTER_SERIES = 0
 
 @click.command()
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--scenes", default=10_000, show_default=True, help="Each is seen once.")
+@click.option("--scenes", default=6400, show_default=True, help="Each is seen once.")
 def main(out: Path, scenes: int) -> None:
     """Train kitti-small from scratch and write it to OUT."""
     examples = LazySequence(

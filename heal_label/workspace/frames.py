@@ -53,7 +53,8 @@ def save(store: Store, frame: Frame) -> None:
             :id, :name, :path, :sequence,
             (SELECT COALESCE(MAX(position) + 1, 0) FROM frames WHERE sequence = :sequence),
             :camera_view, :split
-        ) ON CONFLICT (id) DO UPDATE SET path = :path, camera_view = :camera_view, split = :split""",
+        ) ON CONFLICT (id) DO UPDATE
+        SET path = :path, camera_view = :camera_view, split = :split""",
         {**vars(frame), "camera_view": view},
     )
 

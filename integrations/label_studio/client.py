@@ -69,6 +69,16 @@ class Client:
                 raise ApiError(status_code=response.status_code, body=response.json())
             return response.json()
 
+    def project_described(self, title: str, description: str, **settings: Any) -> int:
+        """The id of the project with this title and description, which is made if there is none."""
+        with self.explained():
+            found: list[Any] = list(self.sdk.projects.list(title=title))
+            found = [project for project in found if project.description == description]
+            found = found or [
+                self.sdk.projects.create(title=title, description=description, **settings)
+            ]
+        return int(found[0].id)
+
     def tasks(
         self, project_id: int, fields: str, ids: Collection[int] | None = None
     ) -> Iterator[dict[str, Any]]:

@@ -7,13 +7,15 @@ from urllib.parse import urlsplit
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
 
+_FILES_PER_REQUEST = 50
+
 
 def publish(
     client: Client, project_id: int, paths: Sequence[Path], served_root: Path | None
 ) -> dict[Path, str]:
     """A URL for each picture. Those below `served_root` are read in place, and others uploaded."""
     if served_root is None:
-        locations = [_upload(client, project_id, path) for path in paths]
+        locations = _upload(client, project_id, paths)
     else:
         _register_folder(client, project_id, paths[0].parent)
         locations = [f"/data/local-files/?d={x.relative_to(served_root).as_posix()}" for x in paths]
@@ -36,12 +38,22 @@ def _register_folder(client: Client, project_id: int, folder: Path) -> None:
             storages.create(project=project_id, path=str(folder), title="heal-label pictures")
 
 
-def _upload(client: Client, project_id: int, path: Path) -> str:
-    upload = client.json(
-        "POST",
-        f"api/projects/{project_id}/import",
-        params={"commit_to_project": "false"},  # or the picture would become a task of its own
-        files={"file": (path.name, path.read_bytes(), "image/png")},
+def _upload(client: Client, project_id: int, paths: Sequence[Path]) -> list[str]:
+    # A project whose tasks have more than one field refuses pictures, so another one holds them.
+    holder = client.project_described(
+        f"Pictures of project {project_id}",
+        f"heal-label keeps the pictures of project {project_id} here. Its tasks need them.",
     )
-    stored = client.json("GET", f"api/import/file-upload/{upload['file_upload_ids'][0]}")
-    return f"/data/upload/{project_id}/{Path(urlsplit(stored['file']).path).name}"
+    locations = []
+    for start in range(0, len(paths), _FILES_PER_REQUEST):
+        batch = paths[start : start + _FILES_PER_REQUEST]
+        ids = client.json(
+            "POST",
+            f"api/projects/{holder}/import",
+            params={"commit_to_project": "false"},  # or each picture would become a task
+            files={path.name: (path.name, path.read_bytes(), "image/png") for path in batch},
+        )["file_upload_ids"]
+        listing = f"api/projects/{holder}/file-uploads"
+        stored = {x["id"]: x["file"] for x in client.json("GET", listing, params={"ids": str(ids)})}
+        locations += [f"/data/upload/{holder}/{Path(urlsplit(stored[x]).path).name}" for x in ids]
+    return locations

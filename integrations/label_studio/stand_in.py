@@ -14,7 +14,7 @@ class StandIn:
         self._client, self._project_id = client, project_id
 
     def next_task(self) -> dict[str, Any] | None:
-        """The task that the labelling stream serves. It is held until it is submitted or skipped."""
+        """What the labelling stream serves, and holds until it is submitted or skipped."""
         response = self._client.request("GET", f"api/projects/{self._project_id}/next")
         return None if response.status_code == 404 else dict(response.raise_for_status().json())
 

@@ -22,26 +22,15 @@ class LabelStudioTool:
         self._project_id = 0
 
     def create_project(self, title: str, token: str, classes: Sequence[str]) -> Project:
-        description, projects = (
+        project_id = self.client.project_described(
+            title[:_MAX_TITLE_LENGTH].strip(),
             f"Filled and ranked by heal-label ({token})",
-            self.client.sdk.projects,
+            label_config=pages.labelling_config(classes),
+            expert_instruction=pages.instructions(),
+            sampling="Uncertainty sampling",  # serves the lowest score first
+            show_collab_predictions=True,
+            enable_empty_annotation=True,
         )
-        title = title[:_MAX_TITLE_LENGTH].strip()
-        with self.client.explained():
-            earlier = [x.id for x in projects.list(title=title) if x.description == description]
-            project_id = (
-                earlier[0]
-                if earlier
-                else projects.create(
-                    title=title,
-                    description=description,
-                    label_config=pages.labelling_config(classes),
-                    expert_instruction=pages.instructions(),
-                    sampling="Uncertainty sampling",  # serves the lowest score first
-                    show_collab_predictions=True,
-                    enable_empty_annotation=True,
-                ).id
-            )
         created_at = self.client.json("GET", f"api/projects/{project_id}")["created_at"]
         return {"id": project_id, "created_at": created_at}
 
@@ -55,8 +44,8 @@ class LabelStudioTool:
         ):
             raise HealLabelError(
                 f"Label Studio at {self.client.url} does not have this workspace's project "
-                f"{project['id']}. Correct LABEL_STUDIO_URL, or if the project is gone for good, run "
-                "`heal-label push --new-project`. Labels already pulled are kept."
+                f"{project['id']}. Correct LABEL_STUDIO_URL, or if the project is gone for good, "
+                "run `heal-label push --new-project`. Labels already pulled are kept."
             )
         self._project_id = project["id"]
         return f"{self.client.url}/projects/{self._project_id}"
@@ -92,7 +81,9 @@ class LabelStudioTool:
                     "heal_score": x.score,
                     "round": x.round,
                     "bev": urls[x.bev_picture],
-                    "why": pages.why_chosen(x, x.conflict_picture and urls[x.conflict_picture]),
+                    "why": pages.why_chosen(
+                        x, urls[x.conflict_picture] if x.conflict_picture else None
+                    ),
                     "frame": x.task.frame,
                     "view": vars(x.task.view),  # lets a raw export be turned into metres too
                     "key": x.task.key,

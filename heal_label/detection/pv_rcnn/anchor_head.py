@@ -1,6 +1,7 @@
 """The first stage: a class, a box and a direction for each anchor, and the best as proposals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,12 +89,15 @@ class AnchorHead(nn.Module):
         layers = self.conv_cls, self.conv_box, self.conv_dir_cls
         return torch.cat([x.weight for x in layers]), torch.cat([x.bias for x in layers])
 
-    def split(self, joined_output: Tensor, grid: Floats) -> AnchorPredictions:
-        widths = [x.out_features for x in (self.conv_cls, self.conv_box, self.conv_dir_cls)]
-        parts = joined_output.split(widths, dim=-1)
-        return AnchorPredictions(
-            grid, *(x.reshape(len(x), -1, x.shape[-1] // self._per_cell) for x in parts)
-        )
+    @property
+    def widths(self) -> list[int]:
+        return [x.out_features for x in (self.conv_cls, self.conv_box, self.conv_dir_cls)]
+
+    def per_anchor(self, outputs: Sequence[Tensor], grid: Floats) -> AnchorPredictions:
+        """From each layer's (frames, cells..., width) output."""
+        parts = (x.reshape(len(x), -1, x.shape[-1] // self._per_cell) for x in outputs)
+        return AnchorPredictions(grid, *parts)
 
     def forward(self, features: Tensor, grid: Floats) -> AnchorPredictions:
-        return self.split(nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined()), grid)
+        joined = nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined())
+        return self.per_anchor(joined.split(self.widths, dim=-1), grid)

@@ -34,9 +34,11 @@ class PointNet(nn.Sequential):
         gathered = point_terms.index_select(
             0, to_tensor(rows.T.ravel() % len(point_terms), points).long()
         )
-        hidden = gathered.view(-1, *centre_terms.shape) - centre_terms
-        hidden = second_norm(second(first_norm(hidden.flatten(0, 1)).relu_()))
-        pooled: Tensor = hidden.view(-1, *centre_terms.shape).amax(0).relu()
+        hidden = (gathered.view(-1, *centre_terms.shape) - centre_terms).flatten(0, 1)
+        # Channels first, since the CPU's BatchNorm sums so many rows badly the other way round.
+        hidden = first_norm(hidden.T.contiguous()[None]).relu_()
+        hidden = second_norm((second.get_parameter("weight") @ hidden[0])[None])
+        pooled: Tensor = hidden[0].unflatten(1, (-1, len(centres))).amax(1).relu().T
         return pooled
 
 

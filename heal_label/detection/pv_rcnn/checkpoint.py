@@ -72,7 +72,7 @@ def with_classes(network: Network, classes: Sequence[str]) -> Network:
     return adapted
 
 
-def _read_ours(path: Path) -> tuple[Config, dict[str, Tensor]]:
+def _read_ours(path: Path) -> tuple[Config, Mapping[str, object]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             config = Config.model_validate_json((file.metadata() or {})[_CONFIG_KEY])

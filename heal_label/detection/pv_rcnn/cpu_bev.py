@@ -21,6 +21,7 @@ from heal_label.detection.pv_rcnn.kernels import winograd
 from heal_label.detection.pv_rcnn.kernels.lanes import LANES
 from heal_label.detection.pv_rcnn.kernels.winograd import PATCH, TILE
 from heal_label.detection.pv_rcnn.tensors import to_array
+from heal_label.jit import parallel_kernel, prange
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,15 @@ class _Map:
             np.maximum(np.minimum(np.arange(length), size // 2), np.arange(size - length, size))
             for length, size in zip(shape, tiny.shape[2:], strict=True)
         )
-        distinct, first, inverse = np.unique(
+        _, first, inverse = np.unique(
             values.view(f"V{values[0].nbytes}"), return_index=True, return_inverse=True
         )
         rows = inverse.reshape(tiny.shape[2:])[y[:, None], x].astype(np.int32)
-        return _Map(values[first], rows, len(distinct))
+        return _Map(values[first], rows, len(first))
 
     def with_room_for(self, changed: Mask) -> _Map:
         """This empty-scene map with new rows, still to be written, for the changed cells."""
-        values = new_rows(self.empty_count + np.count_nonzero(changed), self.values.shape[1])
+        values = new_rows(self.empty_count + int(changed.sum()), self.values.shape[1])
         values[: self.empty_count] = self.values
         rows = self.rows.copy()
         rows[changed] = np.arange(self.empty_count, len(values))
@@ -90,9 +91,9 @@ class _WinogradLayer:
     def __call__(self, source: _Map) -> _Map:
         changed = source.reach(stride=1)
         out = self._empty.with_room_for(changed)
-        tiles = np.pad(changed, [(0, -length % TILE) for length in changed.shape])
-        for _ in "yx":
-            tiles = tiles.reshape(-1, TILE, tiles.shape[1]).any(1).T
+        padded = np.pad(changed, [(0, -length % TILE) for length in changed.shape])
+        strips = np.logical_or.reduce([padded[y::TILE] for y in range(TILE)])
+        tiles = np.logical_or.reduce([strips[:, x::TILE] for x in range(TILE)])
         out_rows = _windows(np.where(changed, out.rows, -1), TILE, TILE, 0, tiles)
         patches = _windows(source.rows, PATCH, TILE, 1, tiles)
         winograd.convolve_tiles(
@@ -137,7 +138,8 @@ class IncrementalBev:
         tiny = torch.zeros(1, convolutions[0].in_channels, *(min(n, 2 * margin) for n in shape))
         self._blocks: list[list[_DirectLayer | _WinogradLayer]] = []
         for block in backbone.blocks:
-            self._blocks.append(layers := [])
+            layers: list[_DirectLayer | _WinogradLayer] = []
+            self._blocks.append(layers)
             _, *modules = block.children()
             for convolution, norm in zip(modules[::3], modules[1::3], strict=True):
                 assert isinstance(convolution, nn.Conv2d)
@@ -155,15 +157,27 @@ class IncrementalBev:
         widths = [x.out_channels for x in backbone.modules() if isinstance(x, nn.ConvTranspose2d)]
         shares = weight.split(widths, dim=1)
         self._branches = list(map(_Branch, backbone.deblocks, shares, (bias, bias * 0)))
-        self._width = len(bias)
+        self._widths = head.widths
 
-    def __call__(self, bev: BevMap) -> Tensor:
-        """(1, cells, outputs), as `AnchorHead.split` takes it."""
+    def __call__(self, bev: BevMap) -> list[Tensor]:
+        """The (1, cells, width) output of each of the head's layers."""
         (rows,) = bev.rows
         features, shares = _Map(to_array(bev.values), rows, 0), []
         for layers, branch in zip(self._blocks, self._branches, strict=True):
             for layer in layers:
                 features = layer(features)
-            values, cells = map(torch.from_numpy, branch(features))
-            shares.append(values.index_select(0, cells))
-        return shares[0].add_(shares[1])[None, :, : self._width]
+            shares.append(branch(features))
+        outputs = [torch.empty(1, rows.size, width) for width in self._widths]
+        for output, column in zip(outputs, np.cumsum([0, *self._widths]), strict=False):
+            _sum_rows(output[0].numpy(), *shares[0], *shares[1], column)
+        return outputs
+
+
+@parallel_kernel
+def _sum_rows(
+    out: Floats, first: Floats, first_rows: Ints, second: Floats, second_rows: Ints, column: int
+) -> None:
+    for row in prange(len(out)):
+        a, b = first[first_rows[row], column:], second[second_rows[row], column:]
+        for i in range(out.shape[1]):
+            out[row, i] = a[i] + b[i]

@@ -51,7 +51,7 @@ class RoiHead(nn.Module):
         points = torch.cat([keypoints.xyz.flatten(0, 1), weighted], dim=1)
         frame_sizes = [len(frame) for frame in keypoints.xyz]
         pooled: Tensor = self.roi_grid_pool_layer(points, frame_sizes, grid_points.flatten(1, 2))
-        return pooled.unflatten(0, (-1, self._grid**3))
+        return pooled.reshape(-1, self._grid**3, pooled.shape[1])
 
     def forward(self, keypoints: Keypoints, keypoint_logits: Tensor, rois: Tensor) -> Refinements:
         shared = self.shared_fc_layer(self.pool(keypoints, keypoint_logits, rois).mT.flatten(1))

@@ -105,7 +105,13 @@ def _candidate_lists(xyz: Floats, centres: Floats, cell_m: float) -> tuple[Ints,
 
 @parallel_kernel
 def _query(
-    found: Ints, xyz: Floats, centres: Floats, cells: Ints, starts: Ints, rows: Ints, limit: float
+    found: Ints,
+    xyz: Floats,
+    centres: Floats,
+    cells: Ints,
+    starts: Ints,
+    rows: Ints,
+    limit: np.float32,
 ) -> None:
     for centre in prange(len(centres)):
         x, y, z = centres[centre, 0], centres[centre, 1], centres[centre, 2]

@@ -144,7 +144,7 @@ def _add_tap_gradient(
 def add_weight_gradient(total: Floats, features: Floats, table: Ints, out_gradient: Floats) -> None:
     """Add the gradient of `convolve` to `total` (taps, in, out); `in` is a multiple of 4."""
     for tap in prange(len(total)):
-        _add_tap_gradient(total[tap], features, table, out_gradient, np.int64(tap))
+        _add_tap_gradient(total[tap], features, table, out_gradient, int(tap))
 
 
 @kernel

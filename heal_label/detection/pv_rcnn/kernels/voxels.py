@@ -17,7 +17,8 @@ _SHIFTS = np.array([48, 32, 16, 0])
 
 def coordinates(keys: Ints) -> Ints:
     """(N, 4): frame, z, y, x."""
-    return (keys[:, None] >> _SHIFTS) & 0xFFFF
+    fields: Ints = (keys[:, None] >> _SHIFTS) & 0xFFFF
+    return fields
 
 
 def voxelise(

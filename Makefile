@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint benchmark starter-weights
+
+demo: $(INSTALLED)
+	$(BIN)/heal-label demo
+
+test: $(INSTALLED)
+	$(BIN)/python -m heal_label.integrations.label_studio.installation
+	$(BIN)/pytest
+
+# mypy cannot follow setup.cfg's package map, so it reads a copy laid out as the wheel is.
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	rm -rf build/typed && mkdir -p build/typed
+	cp -R heal_label build/typed && cp -R integrations templates build/typed/heal_label
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p heal_label
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/speed.py
+
+starter-weights: $(INSTALLED)
+	$(BIN)/python -m heal_label.synthetic.starter templates/presets/kitti-small.safetensors
+
+$(INSTALLED): setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

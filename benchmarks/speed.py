@@ -1,0 +1,131 @@
+"""Speed and memory on real KITTI frames: `make benchmark`, on an otherwise idle machine.
+
+The frames and the `kitti` weights come from $HEAL_LABEL_REFERENCE (default ../shared).
+"""
+
+import os
+import resource
+import runpy
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import heal_label as hl
+from heal_label.detection.detector import detect_both_views
+from heal_label.loop.detectors import starter_weights
+
+REFERENCE = Path(os.environ.get("HEAL_LABEL_REFERENCE", Path(__file__).parents[2] / "shared"))
+KITTI = REFERENCE / "data" / "kitti"
+SCANS = sorted((KITTI / "training" / "velodyne").glob("*.bin"))
+PV_RCNN_GFLOP = 173
+BASELINE_DENSE_TIMES = 2.1  # OpenPCDet with compiled CPU kernels and a tuned allocator
+
+
+def seconds(work, *arguments):
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def report(what, figure, target=""):
+    print(f"{what:<54}{figure:>20}   {target}", flush=True)
+
+
+def dense_seconds():
+    """What all of PV-RCNN's arithmetic would take at this machine's best convolution rate."""
+    image, kernel = (
+        torch.randn(shape).to(memory_format=torch.channels_last)
+        for shape in ((1, 256, 100, 88), (256, 256, 3, 3))
+    )
+    best = min(seconds(torch.conv2d, image, kernel, None, 1, 1) for _ in range(5))
+    return PV_RCNN_GFLOP * best / (2e-9 * 100 * 88 * kernel.numel())
+
+
+def full_model(checkpoint):
+    detector = hl.load_detector(checkpoint, preset="kitti", device="cpu")
+    detector.detect(hl.read_points(SCANS[0]))
+    # Turn about, so that both see the same state of the machine.
+    pairs = [(seconds(detector.detect, hl.read_points(x)), dense_seconds()) for x in SCANS[10::3]]
+    frame_s, dense_s = map(statistics.median, zip(*pairs, strict=True))
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    report("Dense convolution", f"{PV_RCNN_GFLOP / dense_s:.0f} GFLOP/s")
+    report(f"kitti: one view, median of {len(pairs)} frames", f"{frame_s:.3f} s")
+    report("kitti: share of the dense time", f"{frame_s / dense_s:.2f}", "0.7 or less")
+    report(
+        "kitti: speed against tuned OpenPCDet",
+        f"{BASELINE_DENSE_TIMES * dense_s / frame_s:.1f}×",
+        "3× or more",
+    )
+    report("kitti: peak memory", f"{peak_gb:.2f} GB", "under 1.5 GB")
+
+
+def scoring(folder):
+    """`Workspace.score` from file to database, with both views and the loading of the model."""
+    scans = folder / "full scans"
+    scans.mkdir()
+    for path in (KITTI / "full_scans").iterdir():  # only three, so each also comes shifted
+        for shift in range(8):
+            (hl.read_points(path) + np.float32([shift / 10, 0, 0, 0])).tofile(
+                scans / f"{path.stem}-{shift}.bin"
+            )
+    for name, source, target in (("camera view", KITTI, 5), ("full 360° scans", scans, 1.5)):
+        workspace = hl.Workspace.init(folder / "workspaces" / name)
+        add_s, count = seconds(workspace.add, source), workspace.status().frames["pool"]
+        report(f"add: {name}", f"{count / add_s:.0f} frames/s")
+        report(
+            f"kitti-small: score, {name}",
+            f"{count / seconds(workspace.score):.1f} frames/s",
+            f"{target} or more",
+        )
+
+
+def heal_alone(detector):
+    views = [detect_both_views(detector, hl.read_points(x)) for x in SCANS[::3]]
+    times = [min(seconds(hl.heal_score, *x, detector.classes) for _ in range(3)) for x in views]
+    boxes = statistics.mean(len(first) for first, _ in views)
+    report(
+        f"HeAL: mean, {boxes:.0f} boxes a view",
+        f"{1e3 * statistics.mean(times):.2f} ms",
+        "under 1 ms",
+    )
+
+
+def training(folder):
+    workspace, scans = hl.Workspace.init(folder / "labelled"), SCANS[::4]
+    workspace.add(*scans, labelled=True)
+    workspace.train(epochs=1)  # compiles the kernels
+    report("kitti-small: train", f"{seconds(workspace.train, 1) / len(scans):.2f} s/frame")
+
+
+def commands(workspace):
+    program = Path(sys.executable).with_name("heal-label")
+    for word in ("--help", "status"):
+        runs = [
+            seconds(subprocess.check_output, [program, "-w", workspace, word]) for _ in range(9)
+        ]
+        report(f"heal-label {word}", f"{statistics.median(runs):.2f} s", "0.3 s or less")
+
+
+def main(folder):
+    weights = runpy.run_path(str(REFERENCE / "pv_rcnn" / "weights.py"))["state_dict"]()
+    torch.save({name: torch.from_numpy(x) for name, x in weights.items()}, folder / "kitti.pth")
+    with ProcessPoolExecutor(1, get_context("spawn")) as alone:  # for a peak memory of its own
+        alone.submit(full_model, folder / "kitti.pth").result()
+    detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")
+    heal_alone(detector)
+    scoring(folder)
+    training(folder)
+    commands(folder / "workspaces" / "camera view")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

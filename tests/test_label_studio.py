@@ -1,0 +1,263 @@
+"""The loop against a real Label Studio."""
+
+import io
+import math
+import shutil
+import socket
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import heal_label as hl
+from heal_label.integrations.label_studio.stand_in import StandIn
+from heal_label.integrations.label_studio.tool import LabelStudioTool
+from heal_label.workspace import labels, tasks
+from heal_label.workspace.store import Store
+
+
+def annotator_for(studio, workspace):
+    return StandIn(studio, workspace.status().project_id)
+
+
+def as_served(task):
+    return task["predictions"][0]["result"]
+
+
+def queued(workspace):
+    return [entry for entry in workspace.queue() if entry.state == "queued"]
+
+
+def everything_on(studio, workspace):
+    project_id = workspace.status().project_id
+    listing = studio.json("GET", "api/tasks", params={"project": project_id, "fields": "all"})
+    for task in listing["tasks"]:
+        for item in task["predictions"] + task["annotations"]:
+            del item["created_ago"]
+    return studio.json("GET", f"api/projects/{project_id}")["model_version"], listing["tasks"]
+
+
+@pytest.fixture
+def pushed(studio, workspace, scenes):
+    """An annotator in front of three tasks."""
+    workspace.add(scenes)
+    workspace.push(3)
+    return annotator_for(studio, workspace)
+
+
+def test_two_rounds_on_real_frames(studio, workspace, kitti):
+    workspace.add(*sorted((kitti / "training" / "velodyne").iterdir())[:16])
+    assert workspace.score().scored == 16
+    best = workspace.queue()[:8]
+    assert workspace.push(8).pushed == 8
+    first_round, annotator = queued(workspace), annotator_for(studio, workspace)
+    assert [x.frame for x in first_round] == [x.frame for x in best]
+
+    untouched = annotator.next_task()
+    annotator.submit(untouched, as_served(untouched))
+
+    # By hand: a 4 m by 2 m car at (20, 3) m and 30° has its front left corner at (21.232, 4.866).
+    drawn = annotator.next_task()
+    view = drawn["data"]["view"]
+    size = Image.open(io.BytesIO(studio.request("GET", drawn["data"]["bev"]).content)).size
+    width_m, height_m = (side / view["pixels_per_m"] for side in size)
+    assert abs(width_m - height_m) > 5
+    rectangle = {
+        "x": 100 * (21.23205 - view["left_m"]) / width_m,
+        "y": 100 * (view["top_m"] - 4.86603) / height_m,
+        "width": 100 * 2 / width_m,
+        "height": 100 * 4 / height_m,
+        "rotation": 60,
+        "rectanglelabels": ["Car"],
+    }
+    region = {"id": "a", "from_name": "box", "to_name": "bev", "type": "rectanglelabels"}
+    annotator.submit(drawn, [region | {"value": rectangle}])
+
+    held = annotator.next_task()
+    assert [x["id"] for x in (untouched, drawn, held)] == [x.task_id for x in first_round[:3]]
+    assert workspace.pull().labels == 2
+    store = Store.open(workspace.root)
+
+    def assert_returned_as_sent(task):
+        sent, back = (
+            tasks.get(store, task["data"]["key"]).boxes,
+            workspace.labels(task["data"]["frame"]),
+        )
+        assert len(sent)
+        np.testing.assert_allclose(back.geometry, sent.geometry, atol=1e-3, rtol=0)
+        assert back.labels.tolist() == sent.labels.tolist()
+
+    assert_returned_as_sent(untouched)
+    (box,) = workspace.labels(drawn["data"]["frame"]).geometry
+    np.testing.assert_allclose(box[[0, 1, 3, 4, 6]], [20, 3, 4, 2, math.radians(30)], atol=1e-3)
+
+    workspace.train(epochs=3)
+    assert workspace.score().scored == 14
+    second_push = workspace.push(10)
+    assert (second_push.pushed, second_push.reranked) == (4, 6)
+    second_round = [x for x in queued(workspace) if x.task_id != held["id"]]
+    assert [x.task_id for x in second_round] != sorted(x.task_id for x in second_round)
+
+    annotator.submit(held, as_served(held))  # opened before the re-rank
+    served = []
+    for task in annotator.tasks():
+        served.append(task["id"])
+        annotator.submit(task, as_served(task))
+    assert served == [x.task_id for x in sorted(second_round, key=lambda x: -x.score)]
+    assert workspace.pull().labels == 10
+    assert_returned_as_sent(held)
+    assert workspace.status().frames == {"pool": 4, "queued": 0, "labelled": 12}
+
+
+def test_push_and_pull_twice_change_nothing(studio, workspace, pushed):
+    task = pushed.next_task()
+    pushed.submit(task, as_served(task))
+    assert (workspace.pull().labels, workspace.push(3).pushed) == (1, 1)
+    store = Store.open(workspace.root)
+    workspace.pull()
+    before = everything_on(studio, workspace), list(store.db.iterdump())
+    assert (workspace.push(3).pushed, workspace.pull().labels) == (0, 0)
+    assert (everything_on(studio, workspace), list(store.db.iterdump())) == before
+
+
+def test_skips_and_drafts_are_no_labels_but_an_empty_submission_is(studio, workspace, pushed):
+    skipped = pushed.next_task()
+    pushed.submit(skipped, as_served(skipped), skip=True)
+    empty = pushed.next_task()
+    pushed.submit(empty, [])
+    draft = pushed.next_task()
+    studio.json("POST", f"api/tasks/{draft['id']}/drafts", json={"result": as_served(draft)})
+
+    report = workspace.pull()
+    assert (report.labels, report.skipped) == (1, 1)
+    assert [workspace.labels(x["data"]["frame"]) for x in (skipped, empty, draft)] == [
+        None,
+        hl.Boxes(),
+        None,
+    ]
+    assert workspace.push(3).pushed == 2
+
+
+def test_a_later_edit_is_a_new_revision(studio, workspace, pushed):
+    task = pushed.next_task()
+    annotation = pushed.submit(task, as_served(task))
+    workspace.pull()
+    studio.json("PATCH", f"api/annotations/{annotation}", json={"result": as_served(task)[:3]})
+    assert workspace.pull().labels == 1
+    (first_id, first), (_, second) = labels.history(
+        Store.open(workspace.root), task["data"]["frame"]
+    ).items()
+    assert (second.based_on, second.boxes) == (first_id, first.boxes[:1])
+
+
+def test_one_unreadable_submission_does_not_hold_up_the_rest(cli, workspace, pushed):
+    broken = pushed.next_task()
+    pushed.submit(broken, [as_served(broken)[0] | {"value": {"x": 1}}])
+    pushed.submit(pushed.next_task(), [])
+    assert f"Task {broken['id']} cannot be read" in cli("pull", status=1).stderr
+    assert workspace.status().frames["labelled"] == 1
+
+
+def test_a_frame_labelled_elsewhere_goes_last_and_still_counts(workspace, scenes, pushed):
+    top = queued(workspace)[0]
+    workspace.add(scenes / "velodyne" / f"{top.name}.bin", labelled=True)
+    workspace.push(3)
+    served = [task["id"] for task in pushed.tasks() if pushed.submit(task, [])]
+    assert (len(served), served[-1]) == (4, top.task_id)
+    workspace.pull()
+    assert workspace.labels(top.frame) == hl.Boxes()
+
+
+def test_a_push_whose_answer_was_lost_makes_no_duplicates(studio, workspace, scenes):
+    class CutOff(LabelStudioTool):
+        def send(self, *arguments):
+            super().send(*arguments)
+            raise KeyboardInterrupt
+
+    workspace.add(scenes)
+    workspace.tool = CutOff(studio)
+    with pytest.raises(KeyboardInterrupt):
+        workspace.push(3)
+    workspace.tool = None
+    assert workspace.push(3).pushed == 0
+    assert len(everything_on(studio, workspace)[1]) == 3
+    assert annotator_for(studio, workspace).next_task()["id"] == queued(workspace)[0].task_id
+
+
+def test_deleting_a_task_or_the_project_loses_no_label(cli, studio, workspace, scenes, pushed):
+    shutil.rmtree(scenes)
+    pushed.submit(pushed.next_task(), [])
+    studio.request("DELETE", f"api/tasks/{queued(workspace)[-1].task_id}").raise_for_status()
+    assert workspace.pull().deleted == 1
+    assert workspace.status().frames == {"pool": 4, "queued": 1, "labelled": 1}
+
+    studio.request("DELETE", f"api/projects/{workspace.status().project_id}").raise_for_status()
+    assert "--new-project" in cli("pull", status=1).stderr
+    cli("push", "--new-project", "-n", 2)
+    assert workspace.status().frames == {"pool": 3, "queued": 2, "labelled": 1}
+
+
+def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
+    cli("init", "--preset", "kitti", "--classes", "car,<b>Cone & co</b>")
+    cli("add", scenes)
+    assert "no model yet" in cli("score", status=1).stderr
+    assert "There is no model yet" in cli("cycle", "-n", 2).stdout
+    workspace = hl.Workspace.open(tmp_path / "workspace")
+    assert {x.name for x in queued(workspace)} == {"000001", "000004"}
+    project = studio.json("GET", f"api/projects/{workspace.status().project_id}")
+    assert project["parsed_label_config"]["box"]["labels"] == ["Car", "<b>Cone & co</b>"]
+
+    annotator = annotator_for(studio, workspace)
+    annotator.draw(annotator.next_task(), hl.Boxes([[20, 0, -1, 4, 2, 1.5, 0]], ["Car"]))
+    output = cli("cycle", "-n", 2, "--epochs", 1, "--max-frames", 1).stdout
+    for step in (
+        "Pulled 1 label",
+        "Trained round 1",
+        "Scored 2 frames",
+        "half turn",
+        "Pushed 1 task",
+    ):
+        assert step in output
+    assert "no training" in cli("cycle", "-n", 2, "--max-frames", 1).stdout
+
+
+def test_a_frame_with_no_detections_and_an_odd_name(studio, workspace, tmp_path):
+    np.float32([[5, 0, -1.7, 0.2]]).tofile(tmp_path / "<i>é.bin")
+    workspace.add(tmp_path / "<i>é.bin")
+    workspace.push(1)
+    task = annotator_for(studio, workspace).next_task()
+    assert as_served(task) == []
+    assert "&lt;i&gt;é" in task["data"]["why"]
+
+
+def test_a_personal_token(studio, workspace, scenes, monkeypatch):
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.json("POST", "api/token")["token"])
+    workspace.add(scenes)
+    assert workspace.push(1).pushed == 1
+    annotator = annotator_for(studio, workspace)
+    annotator.submit(annotator.next_task(), [])
+    assert workspace.pull().labels == 1
+
+
+FORGED_PERSONAL_TOKEN = (
+    "eyJhbGciOiJIUzI1NiJ9.eyJ0b2tlbl90eXBlIjoicmVmcmVzaCIsImV4cCI6OTk5OTk5OTk5OX0.AAAA"
+)
+
+
+def test_a_wrong_token_or_a_server_that_is_down_loses_nothing(cli, workspace, pushed):
+    pushed.submit(pushed.next_task(), [])
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        for name, value, message in (
+            ("API_KEY", "not-the-token", "does not accept the token"),
+            ("API_KEY", FORGED_PERSONAL_TOKEN, "does not accept the token"),
+            ("URL", f"http://127.0.0.1:{unanswered.getsockname()[1]}", "does not answer"),
+            ("URL", "localhost", "must start with http"),
+        ):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv(f"LABEL_STUDIO_{name}", value)
+                for command in ("push", "pull", "cycle"):
+                    errors = cli(command, status=1).stderr
+                    assert message in errors
+                    assert name == "URL" or value not in errors
+    assert workspace.pull().labels == 1

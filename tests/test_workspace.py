@@ -1,0 +1,231 @@
+"""The commands that need no Label Studio."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import heal_label as hl
+from heal_label.formats import kitti as kitti_format
+from heal_label.workspace.settings import Settings, initial_text
+from heal_label.workspace.store import Store
+
+
+def scored(workspace):
+    return {x.name: x.score for x in workspace.queue() if x.score is not None}
+
+
+def edit_settings(workspace, old, new):
+    path = workspace.root / "heal-label.toml"
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def test_from_init_to_export(cli, scenes, tmp_path):
+    def ask(*arguments):
+        return json.loads(cli(*arguments, "--json").stdout)
+
+    assert "heal-label add" in cli("init").stdout
+    (tmp_path / "val.txt").write_text("000000\r\n000001\r\n")
+    (tmp_path / "train.txt").write_text("000002\n")
+    cli("add", scenes, "--labelled", "--split", "val", "--ids", tmp_path / "val.txt")
+    assert "Added 4 frames; 2 had been added before" in cli("add", scenes).stdout
+    assert "heal-label score" in cli("status").stdout
+    assert "Scored 4 frames" in cli("score").stdout
+    assert "heal-label push" in cli("status").stdout
+    scores = [entry["score"] for entry in ask("queue")]
+    assert len(scores) == 4
+    assert scores == sorted(scores, reverse=True)
+    assert f"{scores[0]:.3f}" in cli("queue").stdout.splitlines()[1]
+
+    cli("add", scenes, "--labelled", "--ids", tmp_path / "train.txt")
+    assert "heal-label cycle" in cli("status").stdout
+    assert "round 1 on 1 frame" in cli("train", "--epochs", 1).stdout
+    status = ask("status")
+    assert status["frames"] == {"pool": 3, "queued": 0, "labelled": 3}
+    assert (status["round"], status["model"]) == (1, "models/round-1.safetensors")
+    ap = ask("evaluate")["Car"]["bev"]["0.5"]
+    assert ap > 30
+    assert f"{ap:.1f}" in cli("evaluate").stdout
+
+    cli("export", "--format", "openpcdet", tmp_path / "out")
+    scan = scenes / "velodyne" / "000002.bin"
+    truth = kitti_format.read_labels(scan, kitti_format.read_camera(scan))
+    rows = np.loadtxt(tmp_path / "out/labels/000002.txt", str)
+    np.testing.assert_allclose(rows[:, :7].astype(float), truth.geometry, atol=1e-4)
+    assert rows[:, 7].tolist() == truth.labels.tolist()
+    assert np.load(tmp_path / "out/points/000002.npy").shape[1] == 4
+    assert (tmp_path / "out/ImageSets/val.txt").read_text() == "000000\n000001\n"
+
+
+class TestAdd:
+    def test_bad_files_are_named_and_the_rest_go_in(self, cli, workspace, scenes):
+        (scenes / "velodyne/000000.bin").write_bytes(b"")
+        (scenes / "velodyne/000001.bin").write_bytes(bytes(1001))
+        (scenes / "label_2/000002.txt").unlink()
+        errors = cli("add", scenes, "--labelled", status=1).stderr
+        for cause in ("000000.bin is empty", "000001.bin is cut short", "000002.txt"):
+            assert cause in errors
+        assert workspace.status().frames == {"pool": 0, "queued": 0, "labelled": 3}
+
+    def test_twice_changes_nothing(self, workspace, scenes):
+        workspace.add(scenes, labelled=True)
+        again = workspace.add(scenes, labelled=True)
+        assert (again.new, again.known, again.labelled) == (0, 6, 0)
+
+    def test_a_training_frame_cannot_become_validation(self, workspace, scenes):
+        workspace.add(scenes, labelled=True)
+        assert len(workspace.add(scenes, labelled=True, split="val").problems) == 6
+        assert workspace.status().validation_frames == 0
+
+    def test_labels_outlive_their_source_and_a_move(self, workspace, scenes, tmp_path):
+        workspace.add(scenes, labelled=True)
+        shutil.rmtree(scenes)
+        moved = hl.Workspace.open(workspace.root.rename(tmp_path / "moved"))
+        assert moved.export(tmp_path / "out").frames == 6
+
+    def test_what_lies_outside_the_camera_view_is_reported_and_not_exported(
+        self, cli, workspace, scenes, tmp_path
+    ):
+        scan = scenes / "velodyne/000000.bin"
+        ahead = hl.read_points(scan)
+        np.vstack([ahead, ahead * np.float32([-1, -1, 1, 1])]).tofile(scan)
+        assert "points lie outside" in cli("add", scan, "--labelled").stdout
+        workspace.export(tmp_path / "out")
+        assert np.load(tmp_path / "out/points/000000.npy")[:, 0].min() > 0
+
+    def test_two_frames_of_one_name_stay_two(self, workspace, scenes, tmp_path):
+        other = shutil.copytree(scenes, tmp_path / "other")
+        (other / "velodyne/000001.bin").replace(other / "velodyne/000000.bin")
+        workspace.add(scenes / "velodyne/000000.bin", other / "velodyne/000000.bin", labelled=True)
+        workspace.export(tmp_path / "out")
+        assert len(list((tmp_path / "out/points").iterdir())) == 2
+
+
+class TestScore:
+    def test_resumes_after_an_interruption(self, workspace, scenes):
+        def interrupted(items, _):
+            yield from items[:2]
+            raise KeyboardInterrupt
+
+        workspace.add(scenes)
+        with pytest.raises(KeyboardInterrupt):
+            hl.Workspace.open(workspace.root, interrupted).score()
+        assert [workspace.score().scored for _ in range(2)] == [4, 0]
+
+    def test_a_budget_rotates_and_models_never_mix(self, workspace, scenes):
+        workspace.add(scenes)
+        workspace.add(scenes / "velodyne/000000.bin", labelled=True)
+        subsets = []
+        for _ in range(3):
+            assert workspace.score(max_frames=2).remaining == 3
+            subsets.append(set(scored(workspace)))
+            workspace.train(epochs=1)
+            assert scored(workspace) == {}
+        assert [len(x) for x in subsets] == [2, 2, 2]
+        assert len(set.union(*subsets)) == 5
+
+    def test_a_time_budget_still_makes_progress(self, workspace, scenes):
+        workspace.add(scenes)
+        assert workspace.score(max_seconds=1e-6).scored == 1
+
+    def test_another_variant_scores_anew(self, workspace, scenes):
+        workspace.add(scenes / "velodyne/000000.bin")
+        workspace.score()
+        before = scored(workspace)
+        edit_settings(workspace, '# correction = "distance"', 'correction = "points"')
+        workspace = hl.Workspace.open(workspace.root)
+        assert scored(workspace) == {}
+        workspace.score()
+        assert scored(workspace)["000000"] != before["000000"]
+
+    def test_a_frame_with_no_detections_scores_zero(self, workspace, tmp_path):
+        np.float32([[5, 0, -1.7, 0.2], [500, 0, 0, 0]]).tofile(tmp_path / "bare.bin")
+        workspace.add(tmp_path / "bare.bin")
+        workspace.score()
+        assert scored(workspace) == {"bare": 0}
+
+    def test_a_moved_or_changed_file_is_named(self, cli, workspace, scenes, tmp_path):
+        workspace.add(scenes)
+        moved = (scenes / "velodyne/000000.bin").rename(tmp_path / "moved.bin")
+        (scenes / "velodyne/000001.bin").write_bytes(bytes(16))
+        errors = cli("score", status=1).stderr
+        assert "000001.bin has changed" in errors
+        assert "If it has moved" in errors
+        workspace.add(moved)
+        assert workspace.score().scored == 1
+
+
+class TestRefusals:
+    @pytest.mark.parametrize(
+        ("arguments", "message"),
+        [
+            (["init"], "is a workspace already"),
+            (["add", "nowhere"], "nowhere does not exist"),
+            (["add", ".", "--split", "val"], "--labelled"),
+            (["train"], "no training labels"),
+            (["evaluate"], "no validation frames"),
+            (["export", "--format", "openpcdet", "out"], "no labels"),
+            (["push"], "LABEL_STUDIO_URL"),
+            (["demo"], "in use for something else"),
+        ],
+    )
+    def test_each_names_the_remedy(self, cli, workspace, arguments, message):
+        assert message in cli(*arguments, status=1).stderr
+
+    def test_outside_a_workspace(self, cli):
+        assert "heal-label init" in cli("status", status=1).stderr
+
+    def test_a_checkpoint_of_another_shape_leaves_nothing_behind(
+        self, cli, openpcdet_checkpoint, tmp_path
+    ):
+        result = cli(
+            "init", "--preset", "kitti-small", "--checkpoint", openpcdet_checkpoint, status=1
+        )
+        assert "does not fit the preset 'kitti-small'" in result.stderr
+        assert not (tmp_path / "workspace").exists()
+        assert "mirror" in cli("init", "--checkpoint", openpcdet_checkpoint).stdout
+
+    @pytest.mark.parametrize(
+        ("new", "message"), [("epoch = 3", "training.epoch"), ("epochs 3", "line")]
+    )
+    def test_a_mistake_in_the_settings(self, cli, workspace, new, message):
+        edit_settings(workspace, "# epochs = 10", new)
+        assert message in cli("status", status=1).stderr
+
+    def test_a_newer_format(self, cli, workspace):
+        sqlite3.connect(workspace.root / "heal-label.db").execute("PRAGMA user_version = 99")
+        assert "newer heal-label" in cli("status", status=1).stderr
+
+    def test_two_writers(self, cli, workspace):
+        with Store.open(workspace.root).exclusive():
+            assert "Another heal-label command" in cli("score", status=1).stderr
+            cli("status")
+
+    def test_a_class_that_nobody_was_asked_for_is_not_exported_as_absent(
+        self, workspace, scenes, tmp_path
+    ):
+        workspace.add(scenes, labelled=True)
+        edit_settings(workspace, '"Car"', '"Car", "Cone"')
+        report = hl.Workspace.open(workspace.root).export(tmp_path / "out")
+        assert report.frames == 0
+        assert "not labelled for Cone" in report.problems[0]
+
+
+def test_the_settings_file_shows_the_true_defaults():
+    text = initial_text("kitti", ['a "b"', "Fußgänger"])
+    uncommented = "\n".join(x.removeprefix("# ") if " = " in x else x for x in text.splitlines())
+    assert Settings.parse(uncommented, "") == Settings(
+        preset="kitti", classes=('a "b"', "Fußgänger")
+    )
+
+
+def test_status_loads_nothing_heavy(workspace):
+    program = (
+        "import sys; from heal_label.cli.main import main; main(['status'], standalone_mode=False);"
+        "assert not {'numpy', 'torch', 'numba', 'httpx', 'rich'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=workspace.root, check=True)
