@@ -1,4 +1,4 @@
-"""Names for the NumPy arrays that cross module boundaries."""
+"""The NumPy arrays that cross module boundaries."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 Points: TypeAlias = NDArray[np.float32]
 """(N, 4): x, y, z in metres in the sensor frame, and intensity in 0..1."""
+
+
+def finite_only(points: Points) -> Points:
+    finite = np.isfinite(points)
+    return points if finite.all() else points[finite.all(1)]

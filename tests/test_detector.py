@@ -111,7 +111,8 @@ def test_the_fast_path_equals_the_plain_one_up_to_the_map_edges(starter):
 
 
 @pytest.mark.parametrize(
-    "points", [[], [[500, 0, 0, 0]], [[5, 0, 30, 0]], [[5, 0, -1, 0]], [[np.nan] * 4]]
+    "points",
+    [[], [[500, 0, 0, 0]], [[5, 0, 30, 0]], [[5, 0, -1, 0]], [[5, 0, np.nan, 0], [5, 0, -1, 0]]],
 )
 def test_next_to_no_points_give_no_boxes(starter, points):
     assert len(starter.detect(np.float32(points).reshape(-1, 4))) == 0

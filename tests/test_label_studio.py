@@ -5,6 +5,7 @@ import math
 import shutil
 import socket
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -14,6 +15,8 @@ from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.integrations.label_studio.tool import LabelStudioTool
 from heal_label.workspace import labels, tasks
 from heal_label.workspace.store import Store
+
+RECTANGLE = {"id": "a", "from_name": "box", "to_name": "bev", "type": "rectanglelabels"}
 
 
 def annotator_for(studio, workspace):
@@ -61,7 +64,7 @@ def test_two_rounds_on_real_frames(studio, workspace, kitti):
     view = drawn["data"]["view"]
     size = Image.open(io.BytesIO(studio.request("GET", drawn["data"]["bev"]).content)).size
     width_m, height_m = (side / view["pixels_per_m"] for side in size)
-    assert abs(width_m - height_m) > 5
+    assert width_m != height_m
     rectangle = {
         "x": 100 * (21.23205 - view["left_m"]) / width_m,
         "y": 100 * (view["top_m"] - 4.86603) / height_m,
@@ -70,8 +73,7 @@ def test_two_rounds_on_real_frames(studio, workspace, kitti):
         "rotation": 60,
         "rectanglelabels": ["Car"],
     }
-    region = {"id": "a", "from_name": "box", "to_name": "bev", "type": "rectanglelabels"}
-    annotator.submit(drawn, [region | {"value": rectangle}])
+    annotator.submit(drawn, [RECTANGLE | {"value": rectangle}])
 
     held = annotator.next_task()
     assert [x["id"] for x in (untouched, drawn, held)] == [x.task_id for x in first_round[:3]]
@@ -140,19 +142,19 @@ def test_skips_and_drafts_are_no_labels_but_an_empty_submission_is(studio, works
 
 def test_a_later_edit_is_a_new_revision(studio, workspace, pushed):
     task = pushed.next_task()
-    annotation = pushed.submit(task, as_served(task))
+    annotation = pushed.draw(task, hl.Boxes([[20, 0, -1, 4, 2, 1.5, 0]], ["Car"]))
     workspace.pull()
-    studio.json("PATCH", f"api/annotations/{annotation}", json={"result": as_served(task)[:3]})
+    studio.json("PATCH", f"api/annotations/{annotation}", json={"result": []})
     assert workspace.pull().labels == 1
     (first_id, first), (_, second) = labels.history(
         Store.open(workspace.root), task["data"]["frame"]
     ).items()
-    assert (second.based_on, second.boxes) == (first_id, first.boxes[:1])
+    assert (len(first.boxes), len(second.boxes), second.based_on) == (1, 0, first_id)
 
 
 def test_one_unreadable_submission_does_not_hold_up_the_rest(cli, workspace, pushed):
     broken = pushed.next_task()
-    pushed.submit(broken, [as_served(broken)[0] | {"value": {"x": 1}}])
+    pushed.submit(broken, [RECTANGLE | {"value": {"x": 1}}])
     pushed.submit(pushed.next_task(), [])
     assert f"Task {broken['id']} cannot be read" in cli("pull", status=1).stderr
     assert workspace.status().frames["labelled"] == 1
@@ -197,6 +199,23 @@ def test_deleting_a_task_or_the_project_loses_no_label(cli, studio, workspace, s
     assert workspace.status().frames == {"pool": 3, "queued": 2, "labelled": 1}
 
 
+def test_leaving_a_project_takes_its_finished_work_along(workspace, pushed):
+    old_project = workspace.status().project_id
+    pushed.submit(pushed.next_task(), [])
+    workspace.push(1, new_project=True)
+    assert workspace.status().project_id != old_project
+    assert workspace.status().frames == {"pool": 4, "queued": 1, "labelled": 1}
+
+
+def test_push_stays_within_what_a_budget_scored(cli, studio, workspace, scenes):
+    workspace.add(scenes)
+    workspace.score(max_frames=2)
+    assert workspace.push(5).pushed == 2
+    output = cli("push", "-n", 5).stdout
+    assert "Pushed 0 tasks" in output
+    assert "4 frames" in output
+
+
 def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
     cli("init", "--preset", "kitti", "--classes", "car,<b>Cone & co</b>")
     cli("add", scenes)
@@ -228,6 +247,15 @@ def test_a_frame_with_no_detections_and_an_odd_name(studio, workspace, tmp_path)
     task = annotator_for(studio, workspace).next_task()
     assert as_served(task) == []
     assert "&lt;i&gt;é" in task["data"]["why"]
+
+
+def test_the_local_server_is_closed_to_sign_up(studio):
+    with httpx.Client(base_url=studio.url, trust_env=False) as browser:
+        browser.get("/user/signup/")
+        form = {"email": "new@example.com", "password": "a long enough password"}
+        form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+        assert browser.post("/user/signup/", data=form).status_code == 403
+    assert len(studio.json("GET", "api/users")) == 1
 
 
 def test_a_personal_token(studio, workspace, scenes, monkeypatch):

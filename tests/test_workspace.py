@@ -11,6 +11,7 @@ import pytest
 
 import heal_label as hl
 from heal_label.formats import kitti as kitti_format
+from heal_label.integrations.label_studio.server import Login
 from heal_label.workspace.settings import Settings, initial_text
 from heal_label.workspace.store import Store
 
@@ -175,6 +176,11 @@ class TestRefusals:
     )
     def test_each_names_the_remedy(self, cli, workspace, arguments, message):
         assert message in cli(*arguments, status=1).stderr
+
+    def test_the_workspaces_own_server_is_stopped(self, cli, workspace):
+        (workspace.root / "label-studio").mkdir()
+        Login(port=0, email="", password="", token="").save(workspace.root)
+        assert "not running. Start it with `heal-label studio`" in cli("push", status=1).stderr
 
     def test_outside_a_workspace(self, cli):
         assert "heal-label init" in cli("status", status=1).stderr

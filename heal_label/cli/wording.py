@@ -69,6 +69,8 @@ def _(report: Pushed) -> Iterator[str]:
         yield from describe(report.pulled)
     if report.without_model and report.pushed:
         yield "There is no model yet, so this batch is spread evenly over the recordings."
+    if report.unscored:
+        yield f"Not considered until `heal-label score` has run: {count(report.unscored, 'frame')}."
     reranked = f" and re-ranked {report.reranked:,}" if report.reranked else ""
     waiting = f"{report.waiting:,} waiting at {report.url}"
     yield f"Pushed {count(report.pushed, 'task')}{reranked}; {waiting}"

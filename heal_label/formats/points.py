@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from heal_label.arrays import Points
+from heal_label.arrays import Points, finite_only
 from heal_label.errors import HealLabelError
 
 SUFFIX = ".bin"
@@ -32,9 +32,7 @@ def parse_points(content: bytes, path: Path) -> Points:
             f"{path} is cut short, or is not a KITTI scan: its {len(content)} bytes are not a "
             f"whole number of {_BYTES_PER_POINT}-byte points. Copy it again, or leave it out."
         )
-    points = np.frombuffer(content, "<f4").reshape(-1, 4).copy()
-    if not (finite := np.isfinite(points)).all():
-        points = points[finite.all(1)]
+    points = finite_only(np.frombuffer(content, "<f4").reshape(-1, 4).copy())
     if not len(points):
         raise HealLabelError(f"{path} has no finite point. Leave it out.")
     # Also catches a file with three or five columns, whose coordinates land in the fourth.

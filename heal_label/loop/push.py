@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from heal_label.errors import HealLabelError
 from heal_label.loop import project
@@ -24,6 +25,10 @@ def push(
     store: Store, tool: AnnotationTool, size: int, new_project: bool, progress: Progress
 ) -> Pushed:
     """Make `size` tasks wait, as far as the pool allows."""
+    if new_project and project.exists(store):
+        with suppress(HealLabelError):  # usually it is gone, but if not, its labels come along
+            project.open_existing(store, tool)
+            pull(store, tool)
     address, model = project.open_for_push(store, tool, new_project), models.current(store)
     report = Pushed(address, without_model=model is None, pulled=pull(store, tool))
     still_open = [x for x in tasks.standings(store) if x.state in (State.WAITING, State.SKIPPED)]
@@ -33,9 +38,11 @@ def push(
     wanted = max(size - waiting, 0)
 
     if model:
-        include_pool = wanted > 0 and not scores.current(store, "pool")
+        # Once this model has been over the pool, that run's budget stands.
+        include_pool = overview.current_scorer(store) is None
         report.problems += score(store, progress, include_pool=include_pool).problems
         candidates = list(scores.current(store, "pool"))
+        report.unscored = len(scores.unscored(store, "pool"))
     else:
         candidates = spread_out(frames.pool_in_recording_order(store), wanted)
     new = list(_assignments(store, candidates, wanted, report, progress))

@@ -40,6 +40,8 @@ class Pushed:
     pushed: int = 0
     waiting: int = 0
     reranked: int = 0
+    unscored: int = 0
+    """Frames of the pool that were not considered, as the current model has not scored them."""
     problems: list[str] = field(default_factory=list)
 
 

@@ -84,7 +84,7 @@ def status(store: Store) -> Status:
         step = "Learn from the new labels: heal-label cycle"
     elif not frames["pool"] and not frames["queued"]:
         step = "Add frames to choose from: heal-label add PATH"
-    elif model and (stale or not scored):
+    elif model and (stale or (scored < frames["pool"] + frames["queued"] and not waiting)):
         step = "Score the frames with the current model: heal-label score"
     elif (frames["pool"] and not waiting) or not ranked:
         step = "Send the most useful frames to Label Studio: heal-label push"

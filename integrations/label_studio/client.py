@@ -17,7 +17,7 @@ _IDS_PER_REQUEST = 200  # they travel in the URL
 
 
 class Client:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, use_proxies: bool = True) -> None:
         self.url = url.strip().rstrip("/")
         if not self.url.startswith(("http://", "https://")):
             raise HealLabelError(f"LABEL_STUDIO_URL must start with http:// or https://: {url!r}")
@@ -29,7 +29,9 @@ class Client:
                 base_url=self.url,
                 api_key=token.strip(),
                 max_retries=0,
-                httpx_client=httpx.Client(timeout=_TIMEOUT, follow_redirects=True),
+                httpx_client=httpx.Client(
+                    timeout=_TIMEOUT, follow_redirects=True, trust_env=use_proxies
+                ),
             )
 
     @contextmanager
@@ -39,8 +41,8 @@ class Client:
             yield
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise HealLabelError(
-                f"Label Studio at {self.url} does not answer ({error}). Start it (`heal-label "
-                "studio` starts the local one) or correct LABEL_STUDIO_URL, then run this again."
+                f"Label Studio at {self.url} does not answer ({error}). Start it, or correct "
+                "LABEL_STUDIO_URL, then run this again."
             ) from error
         except (ApiError, json.JSONDecodeError) as error:
             status, body = getattr(error, "status_code", None), getattr(error, "body", None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
-from heal_label.integrations.label_studio.server import Login
+from heal_label.integrations.label_studio.server import Login, is_running
 from heal_label.integrations.label_studio.tool import LabelStudioTool
 
 
@@ -24,4 +24,9 @@ def connect(workspace: Path) -> LabelStudioTool:
 
 
 def connect_to_own(workspace: Path, login: Login) -> LabelStudioTool:
-    return LabelStudioTool(Client(login.url, login.token), served_root=workspace)
+    if not is_running(workspace):  # whatever has its port now must not get the token
+        raise HealLabelError(
+            "This workspace's Label Studio is not running. Start it with `heal-label studio`, "
+            "then run this again."
+        )
+    return LabelStudioTool(Client(login.url, login.token, use_proxies=False), served_root=workspace)

@@ -20,6 +20,7 @@ from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.installation import install
 
 FOLDER = "label-studio"
+_LOCK = "running.lock"
 _HOST, _USUAL_PORT = "127.0.0.1", 8080
 _START_TIMEOUT_S = 600
 _PASSED_ON = "PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA"
@@ -72,18 +73,24 @@ class Server:
         raise HealLabelError(f"Label Studio has stopped. See {self.log} for why.")
 
 
+def is_running(workspace: Path) -> bool:
+    try:
+        with FileLock(workspace / FOLDER / _LOCK, timeout=0):
+            return False
+    except TimeoutError:
+        return True
+
+
 @contextmanager
 def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
     """Run the server for the length of a `with` block. Its first start takes half a minute."""
     folder = workspace / FOLDER
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        running = FileLock(folder / "running.lock").acquire(timeout=0)
-    except TimeoutError:
+    if is_running(workspace):
         raise HealLabelError(
             f"The Label Studio of {workspace} is running already. Use that one, or stop it first."
-        ) from None
-    with running, (folder / "server.log").open("wb") as log:
+        )
+    with FileLock(folder / _LOCK), (folder / "server.log").open("wb") as log:
         program = install()
         login = Login.of(workspace) or Login(
             _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from heal_label.arrays import Points
+from heal_label.arrays import Points, finite_only
 from heal_label.detection.detector import Example, Recipe, SecondView
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
@@ -52,7 +52,7 @@ class PvRcnn:
         if np.ndim(points) != 2 or np.shape(points)[1] != 4:
             raise ValueError(f"Points must be (N, 4): x, y, z, intensity; not {np.shape(points)}")
         network, config = self._for_inference, self.network.config
-        encoding = network.encode([np.asarray(points, np.float32)])
+        encoding = network.encode([finite_only(np.asarray(points, np.float32))])
         if encoding is None:
             return Boxes()
         proposals = encoding.anchors.propose(0, config.proposals)
