@@ -89,13 +89,14 @@ def scoring(folder):
 
 def heal_alone(detector):
     views = [detect_both_views(detector, hl.read_points(x)) for x in SCANS[::3]]
-    times = [min(seconds(hl.heal_score, *x, detector.classes) for _ in range(3)) for x in views]
     boxes = statistics.mean(len(first) for first, _ in views)
-    report(
-        f"HeAL: mean, {boxes:.0f} boxes a view",
-        f"{1e3 * statistics.mean(times):.2f} ms",
-        "under 1 ms",
-    )
+    for what, work, target in (
+        ("HeAL", lambda pair: hl.heal_score(*pair, detector.classes).value, "under 1 ms"),
+        ("HeAL explained", lambda pair: hl.heal_score(*pair, detector.classes).conflicts, ""),
+    ):
+        work(views[0])
+        mean_ms = 1e3 * statistics.mean(seconds(work, pair) for pair in views)
+        report(f"{what}: mean, {boxes:.0f} boxes a view", f"{mean_ms:.2f} ms", target)
 
 
 def training(folder):

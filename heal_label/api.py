@@ -112,7 +112,7 @@ class Workspace:
     ) -> reports.Cycled:
         """Pull, train if there are new labels, rescore if there is a model, and push."""
         with self._store.exclusive():
-            self._connected()  # a missing address or token shows now, not after the training
+            self._connected()  # a wrong address or token shows now, not after the training
             pulled = self.pull()
             trained = self.train(epochs) if self.status().new_labels else None
             scored = self.score(max_frames, max_seconds) if self.status().model else None
@@ -144,14 +144,13 @@ class Workspace:
         return export(self._store, format, Path(folder), self._progress)
 
     def _connected(self) -> AnnotationTool:
-        if self.tool is None:
-            from importlib.metadata import entry_points
+        from importlib.metadata import entry_points
 
-            # Found by name, so that the core imports no integration.
-            connect = entry_points(group="heal_label.annotation_tools")["label-studio"].load()
-            tool: AnnotationTool = connect(self.root)
-            return tool
-        return self.tool
+        # Found by name, so that the core imports no integration.
+        connect = entry_points(group="heal_label.annotation_tools")["label-studio"]
+        tool: AnnotationTool = self.tool or connect.load()(self.root)
+        tool.check()
+        return tool
 
 
 def _require_at_least(minimum: int, **values: float | None) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.detector import PvRcnn
+from heal_label.detection.pv_rcnn.losses import all_losses
 from heal_label.geometry.overlap import iou_bev
 from heal_label.geometry.region import Region
 from heal_label.loop.detectors import starter_weights
@@ -148,10 +151,9 @@ class TestTraining:
             < starter.detect(scene.points).scores.sum() / 2
         )
 
-    def test_frames_out_of_range_are_an_error(self, starter, scene):
-        far = Example(
-            scene.points + np.float32([0, 0, 99, 0]), scene.boxes, scene.region, scene.classes
-        )
+    @pytest.mark.parametrize(("scale", "lift_m"), [(1, 99), (0, 0)])
+    def test_frames_with_nothing_in_range_are_an_error(self, starter, scene, scale, lift_m):
+        far = replace(scene, points=scene.points * scale + np.float32([0, 0, lift_m, 0]))
         with pytest.raises(hl.HealLabelError, match="nothing to learn"):
             starter.trained([far], Recipe(1, 0.001))
 
@@ -174,3 +176,15 @@ class TestTraining:
             True,
             False,
         ]
+
+    def test_a_class_that_was_not_asked_for_gets_no_gradient(self, starter, scene):
+        network, example = starter.network, replace(scene, boxes=hl.Boxes(), classes=("Car",))
+        truth, encoding = targets.Truth.of(example, network.config), network.encode([scene.points])
+        rois = torch.tensor([[[15, 0, -1, 4, 2, 2, 0.0]]])
+        matched = targets.match_rois(rois[0].numpy(), np.array([0]), truth)
+        losses = all_losses(
+            encoding, network.refine(encoding, rois), [matched], [truth], network.config
+        )
+        (gradient,) = torch.autograd.grad(losses["rpn_cls"], encoding.anchors.class_logits)
+        assert gradient[0].any(0).tolist() == [True, False, False]
+        assert losses["point"] == 0

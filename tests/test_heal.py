@@ -102,7 +102,9 @@ def test_fusing_weighs_by_score_and_takes_the_surer_heading():
     np.testing.assert_allclose(fused.scores, [0.6, 0.4])
 
 
-def test_a_first_batch_is_evenly_spaced():
-    assert spread_out(list("abcdefghi"), 3) == list("behacdfgi")
-    assert spread_out(list("ab"), 5) == list("ab")
-    assert spread_out([], 5) == []
+def test_any_first_batch_is_evenly_spaced():
+    order = spread_out(range(1000))
+    assert sorted(order) == list(range(1000))
+    for count in (10, 100):
+        assert np.diff(sorted(order[:count])).min() >= 1000 / count / 2
+    assert spread_out([]) == []

@@ -158,6 +158,26 @@ def test_one_unreadable_submission_does_not_hold_up_the_rest(cli, workspace, pus
     pushed.submit(pushed.next_task(), [])
     assert f"Task {broken['id']} cannot be read" in cli("pull", status=1).stderr
     assert workspace.status().frames["labelled"] == 1
+    assert "would lose a label" in cli("push", "--new-project", status=1).stderr
+
+
+def test_a_queued_frame_cannot_become_validation(workspace, scenes, pushed):
+    assert len(workspace.add(scenes, labelled=True, split="val").problems) == 3
+    assert workspace.status().frames == {"pool": 0, "queued": 3, "labelled": 3}
+
+
+def test_the_classes_change_while_tasks_wait(workspace, pushed):
+    pushed.draw(pushed.next_task(), hl.Boxes([[20, 0, -1, 2, 1, 1.7, 0]], ["Cyclist"]))
+    settings = workspace.root / "heal-label.toml"
+    settings.write_text(settings.read_text().replace('"Cyclist"', '"Cone"'))
+    workspace = hl.Workspace.open(workspace.root)
+    assert workspace.push(2).pulled.labels == 1
+
+    task = pushed.next_task()
+    pushed.draw(task, hl.Boxes([[20, 0, -1, 0.4, 0.4, 0.7, 0]], ["Cone"]))
+    workspace.pull()
+    (revision,) = labels.history(Store.open(workspace.root), task["data"]["frame"]).values()
+    assert revision.classes == ("Car", "Pedestrian", "Cyclist", "Cone")
 
 
 def test_a_frame_labelled_elsewhere_goes_last_and_still_counts(workspace, scenes, pushed):
@@ -202,7 +222,7 @@ def test_deleting_a_task_or_the_project_loses_no_label(cli, studio, workspace, s
 def test_leaving_a_project_takes_its_finished_work_along(workspace, pushed):
     old_project = workspace.status().project_id
     pushed.submit(pushed.next_task(), [])
-    workspace.push(1, new_project=True)
+    assert workspace.push(1, new_project=True).pulled.labels == 1
     assert workspace.status().project_id != old_project
     assert workspace.status().frames == {"pool": 4, "queued": 1, "labelled": 1}
 
@@ -222,7 +242,7 @@ def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
     assert "no model yet" in cli("score", status=1).stderr
     assert "There is no model yet" in cli("cycle", "-n", 2).stdout
     workspace = hl.Workspace.open(tmp_path / "workspace")
-    assert {x.name for x in queued(workspace)} == {"000001", "000004"}
+    assert {x.name for x in queued(workspace)} == {"000000", "000004"}
     project = studio.json("GET", f"api/projects/{workspace.status().project_id}")
     assert project["parsed_label_config"]["box"]["labels"] == ["Car", "<b>Cone & co</b>"]
 

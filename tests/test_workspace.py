@@ -82,6 +82,14 @@ class TestAdd:
         assert len(workspace.add(scenes, labelled=True, split="val").problems) == 6
         assert workspace.status().validation_frames == 0
 
+    def test_a_class_of_ones_own_was_asked_for_in_the_whole_import(self, scenes, tmp_path):
+        (scenes / "label_2/000003.txt").write_text("cone 0 0 0 0 0 0 0 0.7 0.4 0.4 0 1.7 9 0")
+        workspace = hl.Workspace.init(tmp_path / "cones", classes=["car", "Cone"])
+        assert workspace.status().untrained_classes == ["Cone"]
+        workspace.add(scenes, labelled=True)
+        assert workspace.export(tmp_path / "out").frames == 6
+        assert (tmp_path / "out/labels/000003.txt").read_text().endswith(" Cone\n")
+
     def test_labels_outlive_their_source_and_a_move(self, workspace, scenes, tmp_path):
         workspace.add(scenes, labelled=True)
         shutil.rmtree(scenes)
@@ -132,6 +140,17 @@ class TestScore:
     def test_a_time_budget_still_makes_progress(self, workspace, scenes):
         workspace.add(scenes)
         assert workspace.score(max_seconds=1e-6).scored == 1
+        assert "heal-label push" in workspace.status().next
+
+    def test_unreadable_files_use_up_no_budget(self, workspace, scenes):
+        workspace.add(scenes)
+        for entry in workspace.queue()[:3]:
+            (scenes / "velodyne" / f"{entry.name}.bin").unlink()
+        report = workspace.score(max_frames=2)
+        assert (report.scored, len(report.problems)) == (2, 3)
+
+    def test_weights_that_know_none_of_the_classes_are_no_model(self, tmp_path):
+        assert hl.Workspace.init(tmp_path / "boats", classes=["Boat"]).status().model is None
 
     def test_another_variant_scores_anew(self, workspace, scenes):
         workspace.add(scenes / "velodyne/000000.bin")
@@ -201,6 +220,11 @@ class TestRefusals:
     def test_a_mistake_in_the_settings(self, cli, workspace, new, message):
         edit_settings(workspace, "# epochs = 10", new)
         assert message in cli("status", status=1).stderr
+
+    def test_a_class_in_another_letter_case(self, cli, workspace, scenes):
+        workspace.add(scenes)
+        edit_settings(workspace, '"Car"', '"car"')
+        assert "knows 'car' as 'Car'" in cli("score", status=1).stderr
 
     def test_a_newer_format(self, cli, workspace):
         sqlite3.connect(workspace.root / "heal-label.db").execute("PRAGMA user_version = 99")

@@ -15,7 +15,7 @@ from heal_label.synthetic.recording import Recording
 from heal_label.workspace import settings
 
 _SCENES = "demo-scenes"
-_POOL_FRAMES, _VALIDATION_FRAMES, _BATCH = 60, 40, 12
+_POOL_FRAMES, _VALIDATION_FRAMES, BATCH = 60, 40, 12
 _ROUNDS, _EPOCHS = 2, 4
 
 
@@ -38,7 +38,7 @@ def fill_queue(root: Path, server: Server) -> tuple[Workspace, str]:
     show(workspace.score())
     server.wait_until_ready()
     workspace.tool = connect_to_own(root, server.login)
-    show(pushed := workspace.push(_BATCH))
+    show(pushed := workspace.push(BATCH))
     return workspace, pushed.url
 
 
@@ -51,7 +51,7 @@ def play_rounds(workspace: Workspace, server: Server) -> None:
         click.echo(f"\nRound {number} of {_ROUNDS}: a stand-in submits the scenes' true boxes.")
         for task in annotator.tasks():
             annotator.draw(task, pool.boxes(task["data"]["name"]))
-        show(workspace.cycle(_BATCH, _EPOCHS))
+        show(workspace.cycle(BATCH, _EPOCHS))
     after = workspace.evaluate()
 
     click.echo(

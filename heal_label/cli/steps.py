@@ -43,6 +43,10 @@ def init(preset: str | None, classes: str | None, checkpoint: Path | None) -> No
         click.echo(f"HeAL's second view is {wording.second_view(status.second_view)}.")
     else:
         click.echo("It has no model yet: the first will be trained on your first labels.")
+    if status.untrained_classes:
+        click.echo(
+            f"The model cannot find {', '.join(status.untrained_classes)} until it is trained."
+        )
     click.echo(status.next)
 
 

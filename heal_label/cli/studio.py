@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,9 +27,10 @@ _port = click.option(
 @_port
 def studio(port: int | None) -> None:
     """Run a local Label Studio for this workspace."""
-    with _local_server(open_workspace().root, port) as server:
+    root = open_workspace().root
+    with _local_server(root, port) as server:
         server.wait_until_ready()
-        _serve(server, server.login.url, "heal-label cycle")
+        _serve(server, server.login.url, root)
 
 
 @click.command()
@@ -48,7 +50,7 @@ def demo(auto: bool, port: int | None) -> None:
         if auto:
             demo_script.play_rounds(workspace, server)
         else:
-            _serve(server, address, f"heal-label -w {shlex.quote(str(root))} cycle")
+            _serve(server, address, root, "-n", str(demo_script.BATCH))
 
 
 @contextmanager
@@ -63,7 +65,9 @@ def _local_server(root: Path, port: int | None) -> Iterator[Server]:
         yield running
 
 
-def _serve(server: Server, address: str, next_command: str) -> None:
+def _serve(server: Server, address: str, root: Path, *cycle_options: str) -> None:
+    # As this program was called, since after `make demo` it is not on the path.
+    next_command = shlex.join([sys.argv[0], "-w", str(root), "cycle", *cycle_options])
     click.echo(f"\nLabel Studio  {address}")
     click.echo(f"Email         {server.login.email}")
     click.echo(f"Password      {server.login.password}")

@@ -83,6 +83,10 @@ def read_labels(scan: Path, camera: Camera | None) -> Boxes:
     return Boxes(geometry, labels)
 
 
+def label_names(scan: Path) -> list[str]:
+    return [label for label, _ in _objects(scan)]
+
+
 def write_frame(folder: Path, name: str, points: Points, boxes: Boxes) -> None:
     """For a scan that had no camera: an ideal one sits at the LiDAR, and 2D boxes are zero."""
     labels = [

@@ -1,6 +1,7 @@
 """Taking in frames, with or without labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from heal_label.geometry.region import Region
 from heal_label.loop import detectors
 from heal_label.loop.reports import Added
 from heal_label.progress import Progress
-from heal_label.workspace import frames, labels
+from heal_label.workspace import frames, labels, tasks
 from heal_label.workspace.frames import Frame
+from heal_label.workspace.overview import SCORED_BY_FACT
 from heal_label.workspace.store import Store
 
 _SOURCE = "KITTI labels"
@@ -44,10 +46,13 @@ def add(
     scans = [scan for path in paths for scan in find_scans(path)]
     if ids is not None:
         scans = _listed(scans, ids, report)
+    asked = _classes_asked(store, scans) if options.labelled else None
     with store.db:
         for number, scan in enumerate(progress(scans, "Adding"), start=1):
             try:
-                outside_shares.append(_add_scan(store, scan.absolute(), options, region, report))
+                outside_shares.append(
+                    _add_scan(store, scan.absolute(), options, asked, region, report)
+                )
             except HealLabelError as problem:
                 report.problems.append(str(problem))
             if number % _FRAMES_PER_COMMIT == 0:
@@ -67,8 +72,23 @@ def _listed(scans: list[Path], ids: Path, report: Added) -> list[Path]:
     return [scan for scan in scans if scan.stem in places]
 
 
+def _classes_asked(store: Store, scans: Sequence[Path]) -> dict[str, str]:
+    """KITTI's classes and any other that these labels use, each by its case-folded name."""
+    names = list(kitti.CLASSES)
+    for scan in scans:
+        with suppress(HealLabelError):  # it is reported when its turn comes
+            names += kitti.label_names(scan)
+    spellings = {name.casefold(): name for name in (*reversed(names), *store.settings.classes)}
+    return {key: spellings[key] for key in map(str.casefold, names)}
+
+
 def _add_scan(
-    store: Store, scan: Path, options: Options, model_region: Region, report: Added
+    store: Store,
+    scan: Path,
+    options: Options,
+    asked: Mapping[str, str] | None,
+    model_region: Region,
+    report: Added,
 ) -> float:
     """Returns the share of its points outside its region. Writes nothing unless all of it reads."""
     content = read_bytes(scan)
@@ -84,35 +104,34 @@ def _add_scan(
         split=options.split or "train",
     )
     if known := frames.find(store, frame.id):
-        if options.split not in (None, known.split) and labels.history(store, frame.id):
+        used = labels.history(store, frame.id) or tasks.was_ever_sent(store, frame.id)
+        if used and options.split not in (None, known.split):
             raise HealLabelError(
-                f"{scan} is labelled in the {known.split} split, and moving it would mix "
+                f"{scan} is labelled or queued in the {known.split} split, and moving it would mix "
                 "training with validation. Leave it out."
             )
         path = known.path if frames.has_own_copy(store, known) else frame.path
         split = options.split or known.split
         frame = replace(known, path=path, camera_view=view or known.camera_view, split=split)
     frames.save(store, frame)
+    if not options.labelled and frame != known:
+        store.set_fact(SCORED_BY_FACT, None)
     report.known += bool(known)
     report.new += not known
 
     region = frame.region_within(model_region)
-    if boxes is not None:
-        report.labelled += _import_labels(store, frame, boxes, region)
+    if boxes is not None and asked:
+        boxes = Boxes(boxes.geometry, [asked[name.casefold()] for name in boxes.labels])
+        revision = labels.Revision(frame.id, boxes, region, tuple(asked.values()), _SOURCE)
+        report.labelled += _import(store, revision)
     return float(1 - region.contains(points[::_POINT_STRIDE]).mean())
 
 
-def _import_labels(store: Store, frame: Frame, boxes: Boxes, region: Region) -> bool:
-    spellings = {name.casefold(): name for name in (*kitti.CLASSES, *store.settings.classes)}
-    names = [spellings.get(name.casefold(), name) for name in boxes.labels]
-    boxes, history = Boxes(boxes.geometry, names), labels.history(store, frame.id)
+def _import(store: Store, revision: labels.Revision) -> bool:
+    history = labels.history(store, revision.frame)
     # Adding the same file again must not undo what an annotator has corrected since.
-    imported = [revision.boxes for revision in history.values() if revision.source == _SOURCE]
-    if imported[-1:] == [boxes]:
+    imported = [earlier.boxes for earlier in history.values() if earlier.source == _SOURCE]
+    if imported[-1:] == [revision.boxes]:
         return False
-    asked = tuple(
-        dict.fromkeys([*(spellings[x.casefold()] for x in kitti.CLASSES), *map(str, names)])
-    )
-    based_on = max(history, default=None)
-    labels.append(store, labels.Revision(frame.id, boxes, region, asked, _SOURCE, based_on))
+    labels.append(store, replace(revision, based_on=max(history, default=None)))
     return True

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from heal_label.errors import HealLabelError
 from heal_label.selection.explanation import Conflict
 from heal_label.workspace.tasks import Task
 
 Project = dict[str, Any]
 """Whatever the tool needs to find its project again. It is stored as JSON, and has an "id"."""
+
+
+class ProjectGoneError(HealLabelError):
+    """The tool answers, and does not have the project."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,9 @@ class Outcome:
 
 class AnnotationTool(Protocol):
     """Tasks are named by the tool's own ids. A higher rank is served later."""
+
+    def check(self) -> None:
+        """Raise `HealLabelError` unless the tool answers and accepts us."""
 
     def create_project(self, title: str, token: str, classes: Sequence[str]) -> Project:
         """Make a project, or return the one that an earlier call with this token made."""

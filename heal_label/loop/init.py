@@ -6,6 +6,7 @@ from pathlib import Path
 from heal_label.errors import HealLabelError
 from heal_label.loop import detectors
 from heal_label.workspace import models, settings
+from heal_label.workspace.overview import UNTRAINED_FACT
 from heal_label.workspace.store import DATABASE_NAME, Store
 
 
@@ -22,18 +23,24 @@ def init(
     preset = preset or (
         "kitti" if checkpoint and checkpoint.suffix != ".safetensors" else "kitti-small"
     )
-    known = {name.casefold(): name for name in detectors.preset_classes(preset)}
-    # "car" is the class that the weights know as "Car".
-    classes = [known.get(name.casefold(), name) for name in (known if classes is None else classes)]
+    known = detectors.preset_classes(preset)
+    weights = checkpoint or detectors.starter_weights(preset)
+    detector = detectors.load(weights, preset, "cpu") if weights else None
+    known = detector.classes if detector else known
+    classes = known if classes is None else detectors.respelt(classes, known)
     text = settings.initial_text(preset, classes)
     chosen = settings.Settings.parse(text, "the classes")
-    weights = checkpoint or detectors.starter_weights(preset)
-    detector = weights and detectors.load(weights, chosen)
+    untrained = [name for name in classes if name not in known]
+    useful = len(untrained) < len(classes)
+    if checkpoint and not useful:
+        raise HealLabelError(f"{checkpoint} knows only {', '.join(known)}. Name one in --classes.")
 
     root.mkdir(parents=True, exist_ok=True)
     store = Store(root, chosen)
-    if detector:
-        models.add(store, detector, 0, checkpoint.name if checkpoint else "starter weights")
+    if detector and useful:
+        store.set_fact(UNTRAINED_FACT, untrained)
+        origin = checkpoint.name if checkpoint else "starter weights"
+        models.add(store, detector.with_classes(classes), 0, origin)
     with store.new_file(settings.FILE_NAME) as file:
         file.write_text(text, "utf-8")
     return store

@@ -2,7 +2,10 @@
 
 import uuid
 
-from heal_label.loop.annotation_tool import AnnotationTool
+from heal_label.errors import HealLabelError
+from heal_label.loop.annotation_tool import AnnotationTool, ProjectGoneError
+from heal_label.loop.pull import pull
+from heal_label.loop.reports import Pulled
 from heal_label.workspace import tasks
 from heal_label.workspace.overview import PROJECT_FACT
 from heal_label.workspace.store import Store
@@ -23,11 +26,27 @@ def open_for_push(store: Store, tool: AnnotationTool, start_anew: bool) -> str:
     if start_anew or not exists(store):
         _create(store, tool)
     address = open_existing(store, tool)
-    if store.fact(_CLASSES_FACT) != list(store.settings.classes):
-        tool.set_classes(store.settings.classes)
+    # A class is never taken away, since annotations and frozen boxes may still use it.
+    classes = list(dict.fromkeys([*store.fact(_CLASSES_FACT), *store.settings.classes]))
+    if classes != store.fact(_CLASSES_FACT):
+        tool.set_classes(classes)
         with store.db:
-            store.set_fact(_CLASSES_FACT, store.settings.classes)
+            store.set_fact(_CLASSES_FACT, classes)
     return address
+
+
+def take_last_labels(store: Store, tool: AnnotationTool) -> Pulled | None:
+    """Before a project is left: all that is finished in it, unless it is gone."""
+    if not exists(store):
+        return None
+    try:
+        open_existing(store, tool)
+    except ProjectGoneError:
+        return None
+    pulled = pull(store, tool)
+    if pulled.problems:
+        raise HealLabelError(f"Leaving the project now would lose a label. {pulled.problems[0]}")
+    return pulled
 
 
 def _create(store: Store, tool: AnnotationTool) -> None:

@@ -63,11 +63,13 @@ def _take(store: Store, outcome: Outcome, report: Pulled) -> None:
     based_on = max((id_ for id_, x in history.items() if x.task == task.key), default=None)
     # A task's stamp also moves when someone else skips it, and that is no new label.
     if based_on is None or history[based_on].boxes != boxes:
+        # A class that was added after the push has its button in every task.
+        classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
         revision = labels.Revision(
             task.frame,
             boxes,
             task.region,
-            task.classes,
+            classes,
             outcome.source,
             based_on,
             task.key,

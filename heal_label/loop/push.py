@@ -2,13 +2,13 @@
 
 import math
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 
-from heal_label.errors import HealLabelError
 from heal_label.loop import project
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
 from heal_label.loop.assignment import prepare
+from heal_label.loop.attempts import successes
 from heal_label.loop.pull import pull
 from heal_label.loop.reports import Pushed
 from heal_label.loop.score import score
@@ -25,12 +25,9 @@ def push(
     store: Store, tool: AnnotationTool, size: int, new_project: bool, progress: Progress
 ) -> Pushed:
     """Make `size` tasks wait, as far as the pool allows."""
-    if new_project and project.exists(store):
-        with suppress(HealLabelError):  # usually it is gone, but if not, its labels come along
-            project.open_existing(store, tool)
-            pull(store, tool)
+    left_behind = project.take_last_labels(store, tool) if new_project else None
     address, model = project.open_for_push(store, tool, new_project), models.current(store)
-    report = Pushed(address, without_model=model is None, pulled=pull(store, tool))
+    report = Pushed(address, without_model=model is None, pulled=left_behind or pull(store, tool))
     still_open = [x for x in tasks.standings(store) if x.state in (State.WAITING, State.SKIPPED)]
     # Labelled some other way by now. Someone may have the task open, so it only goes to the back.
     stale = {x.frame for x in still_open if labels.history(store, x.frame)}
@@ -38,14 +35,15 @@ def push(
     wanted = max(size - waiting, 0)
 
     if model:
-        # Once this model has been over the pool, that run's budget stands.
-        include_pool = overview.current_scorer(store) is None
-        report.problems += score(store, progress, include_pool=include_pool).problems
+        if overview.needs_scoring(store):
+            report.problems += score(store, progress).problems
         candidates = list(scores.current(store, "pool"))
         report.unscored = len(scores.unscored(store, "pool"))
     else:
-        candidates = spread_out(frames.pool_in_recording_order(store), wanted)
-    new = list(_assignments(store, candidates, wanted, report, progress))
+        states = frames.states_in_recording_order(store)
+        candidates = [frame for frame in spread_out(list(states)) if states[frame] == "pool"]
+    draw = partial(prepare, store)
+    new = list(successes(draw, candidates, wanted, report.problems, progress, "Drawing"))
 
     urgency = scores.current(store, "queued") | dict.fromkeys(stale, -math.inf)
     urgency |= {x.task.frame: x.score for x in new if x.score is not None}
@@ -58,20 +56,6 @@ def push(
         store.set_fact(overview.RANKED_BY_FACT, overview.current_scorer(store))
     report.pushed, report.waiting = len(new), waiting + len(new)
     return report
-
-
-def _assignments(
-    store: Store, candidates: Sequence[str], count: int, report: Pushed, progress: Progress
-) -> Iterator[Assignment]:
-    """For the first `count` candidates that can still be read."""
-    remaining = iter(candidates)
-    for _ in progress(range(min(count, len(candidates))), "Drawing"):
-        for frame_id in remaining:
-            try:
-                yield prepare(store, frame_id)
-                break
-            except HealLabelError as problem:
-                report.problems.append(str(problem))
 
 
 def _publish(

@@ -13,7 +13,7 @@ from heal_label.workspace.store import Store
 
 
 def train(store: Store, epochs: int | None, progress: Progress) -> Trained:
-    """Fine-tune the current model, or start from scratch if there is none."""
+    """Fine-tune the current model, or make the first."""
     revision_ids = labels.current_ids(store, "train")
     if not revision_ids:
         raise HealLabelError(
@@ -29,8 +29,8 @@ def train(store: Store, epochs: int | None, progress: Progress) -> Trained:
         seed=store.settings.seed + round_number,
     )
     examples = LazySequence(lambda id_: labels.example(store, labels.get(store, id_)), revision_ids)
-    start = detectors.load_current(store) if model else detectors.untrained(store.settings)
+    start = detectors.load_current(store) if model else detectors.first_to_train(store.settings)
     detector = start.trained(examples, recipe, progress)
-    origin = model.path if model else "scratch"
+    origin = model.path if model else f"the preset {store.settings.preset}"
     path = models.add(store, detector, round_number, origin, asdict(recipe), revision_ids)
     return Trained(round_number, path, len(revision_ids), recipe.epochs)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-def spread_out(recording: Sequence[str], count: int) -> list[str]:
-    """All the frames, beginning with `count` evenly spaced ones, as neighbours are much alike."""
-    count = min(count, len(recording))
-    chosen = [recording[(2 * step + 1) * len(recording) // (2 * count)] for step in range(count)]
-    return list(dict.fromkeys([*chosen, *recording]))
+def spread_out(recording: Sequence[str]) -> list[str]:
+    """The frames in an order that keeps halving the gaps, as neighbours are much alike."""
+    bits = len(recording).bit_length()
+    order = sorted(range(len(recording)), key=lambda index: f"{index:0{bits}b}"[::-1])
+    return [recording[index] for index in order]

@@ -59,9 +59,9 @@ def save(store: Store, frame: Frame) -> None:
     )
 
 
-def pool_in_recording_order(store: Store) -> list[str]:
-    query = "SELECT id FROM frame_states WHERE state = 'pool' ORDER BY sequence, position"
-    return [row["id"] for row in store.db.execute(query)]
+def states_in_recording_order(store: Store) -> dict[str, str]:
+    query = "SELECT id, state FROM frame_states ORDER BY sequence, position"
+    return {row["id"]: row["state"] for row in store.db.execute(query)}
 
 
 def load_points(store: Store, frame: Frame) -> Points:

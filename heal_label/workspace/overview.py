@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from heal_label.workspace.store import Store
 
 PROJECT_FACT = "project"
+UNTRAINED_FACT = "untrained_classes"
+SCORED_BY_FACT = "scored_by"
+"""The scorer that has been over the pool, as far as its budget allowed, since frames were added."""
 RANKED_BY_FACT = "ranked_by"
 """The scorer whose order the annotators' queue has."""
 
@@ -22,6 +25,8 @@ class Status:
     """Frames in the pool or the queue that the current model has scored."""
     new_labels: int
     """Training labels that the current model has not seen."""
+    untrained_classes: list[str]
+    """Those that the first model was not made for, until there has been a training."""
     next: str
 
 
@@ -42,6 +47,11 @@ def current_scorer(store: Store) -> int | None:
         [store.settings.scoring_method],
     ).fetchone()
     return None if row is None else int(row["id"])
+
+
+def needs_scoring(store: Store) -> bool:
+    scorer = current_scorer(store)
+    return scorer is None or store.fact(SCORED_BY_FACT) != scorer
 
 
 def queue(store: Store, limit: int | None) -> list[QueueEntry]:
@@ -74,9 +84,6 @@ def status(store: Store) -> Status:
         """frames WHERE split = 'train' AND id IN (SELECT frame FROM revisions WHERE id > ?)""",
         max(json.loads(model["revisions"]), default=0) if model else 0,
     )
-    stale = count(
-        f"{queued} AND id NOT IN (SELECT frame FROM scores WHERE scorer = ?)", current_scorer(store)
-    )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
 
@@ -84,7 +91,7 @@ def status(store: Store) -> Status:
         step = "Learn from the new labels: heal-label cycle"
     elif not frames["pool"] and not frames["queued"]:
         step = "Add frames to choose from: heal-label add PATH"
-    elif model and (stale or (scored < frames["pool"] + frames["queued"] and not waiting)):
+    elif model and needs_scoring(store):
         step = "Score the frames with the current model: heal-label score"
     elif (frames["pool"] and not waiting) or not ranked:
         step = "Send the most useful frames to Label Studio: heal-label push"
@@ -99,5 +106,6 @@ def status(store: Store) -> Status:
         validation_frames=count(f"{labelled} AND split = 'val'"),
         scored=scored,
         new_labels=new_labels,
+        untrained_classes=store.fact(UNTRAINED_FACT) if model and not model["round"] else [],
         next=step,
     )

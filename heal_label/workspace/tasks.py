@@ -81,6 +81,10 @@ def standings(store: Store) -> list[Standing]:
     return [Standing(key, frame, State(state), *rest) for key, frame, state, *rest in rows]
 
 
+def was_ever_sent(store: Store, frame_id: str) -> bool:
+    return bool(store.db.execute("SELECT 1 FROM tasks WHERE frame = ?", [frame_id]).fetchone())
+
+
 def set_state(store: Store, key: str, state: State, remote_stamp: str | None = None) -> None:
     """A stamp says that everything up to then has been pulled."""
     store.db.execute(

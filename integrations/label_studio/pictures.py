@@ -17,7 +17,6 @@ def publish(
     if served_root is None:
         locations = _upload(client, project_id, paths)
     else:
-        _register_folder(client, project_id, paths[0].parent)
         locations = [f"/data/local-files/?d={x.relative_to(served_root).as_posix()}" for x in paths]
 
     path, _, query = locations[0].partition("?d=")
@@ -31,7 +30,9 @@ def publish(
     return {x: urlsplit(client.url).path + at for x, at in zip(paths, locations, strict=True)}
 
 
-def _register_folder(client: Client, project_id: int, folder: Path) -> None:
+def register_folder(client: Client, project_id: int, folder: Path) -> None:
+    """The server reads local files only from folders that a project has as its storage."""
+    folder.mkdir(exist_ok=True)
     storages = client.sdk.import_storage.local
     with client.explained():
         if str(folder) not in {storage.path for storage in storages.list(project=project_id)}:

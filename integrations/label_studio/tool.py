@@ -8,7 +8,8 @@ from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio import pages, pictures
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.results import from_results, to_results
-from heal_label.loop.annotation_tool import Assignment, Outcome, Project
+from heal_label.loop.annotation_tool import Assignment, Outcome, Project, ProjectGoneError
+from heal_label.workspace.store import PICTURES
 from heal_label.workspace.tasks import Task
 
 _MAX_TITLE_LENGTH = 50
@@ -20,6 +21,9 @@ class LabelStudioTool:
         """`served_root` is the folder that the server reads local files from, if it is ours."""
         self.client, self._served_root = client, served_root
         self._project_id = 0
+
+    def check(self) -> None:
+        self.client.json("GET", "api/current-user/whoami")
 
     def create_project(self, title: str, token: str, classes: Sequence[str]) -> Project:
         project_id = self.client.project_described(
@@ -35,19 +39,20 @@ class LabelStudioTool:
         return {"id": project_id, "created_at": created_at}
 
     def open_project(self, project: Project) -> str:
-        self.client.json("GET", "api/current-user/whoami")  # so that 404 is about the project
         path = f"api/projects/{project['id']}"
         # Another server may well have a project with the same number.
         if (
             self.client.request("GET", path).status_code == 404
             or self.client.json("GET", path)["created_at"] != project["created_at"]
         ):
-            raise HealLabelError(
+            raise ProjectGoneError(
                 f"Label Studio at {self.client.url} does not have this workspace's project "
                 f"{project['id']}. Correct LABEL_STUDIO_URL, or if the project is gone for good, "
                 "run `heal-label push --new-project`. Labels already pulled are kept."
             )
         self._project_id = project["id"]
+        if self._served_root:  # each time, as the workspace may have moved
+            pictures.register_folder(self.client, self._project_id, self._served_root / PICTURES)
         return f"{self.client.url}/projects/{self._project_id}"
 
     def set_classes(self, classes: Sequence[str]) -> None:

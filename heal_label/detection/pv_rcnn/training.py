@@ -15,13 +15,14 @@ from heal_label.detection.pv_rcnn.losses import all_losses
 from heal_label.detection.pv_rcnn.network import Encoding, Network
 from heal_label.detection.pv_rcnn.targets import RoiTargets, Truth
 from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
+from heal_label.detection.pv_rcnn.voxel_backbone import voxelise
 from heal_label.errors import HealLabelError
 from heal_label.progress import Progress
 
 _WEIGHT_DECAY = 0.01
 _MAX_GRADIENT_NORM = 10.0
 _WARM_UP_SHARE = 0.3
-_MIN_POINTS = 20  # BatchNorm has nothing to measure on fewer
+_MIN_VOXELS = 20  # BatchNorm has nothing to measure on fewer
 
 
 def train(
@@ -47,21 +48,21 @@ def train(
             loss = _loss(network, batch, random)
             if loss is None:
                 continue
-            if not loss.isfinite():
-                raise HealLabelError(
-                    "Training diverged, and the current model stays. Lower training.learning_rate."
-                )
             optimiser.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
+            norm = torch.nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
+            if not (loss + norm).isfinite():
+                raise HealLabelError(
+                    "Training diverged, and the current model stays. Lower the learning rate."
+                )
             rate = recipe.learning_rate * _one_cycle((step + 0.5) / len(batches))
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
             learnt = True
     if not learnt:
         raise HealLabelError(
-            "No labelled frame has points within the model's range, so there is nothing to learn "
-            "from. Label other frames."
+            "No labelled frame has enough points within the model's range, so there is nothing "
+            "to learn from. Label other frames."
         )
 
 
@@ -81,7 +82,7 @@ def _track_statistics(network: Network, steps: int) -> None:
 
 def _loss(network: Network, batch: Sequence[Example], random: np.random.Generator) -> Tensor | None:
     config = network.config
-    batch = [example for example in batch if _points_in_range(example, config) >= _MIN_POINTS]
+    batch = [example for example in batch if _voxel_count(example, config) >= _MIN_VOXELS]
     encoding = network.encode([example.points for example in batch]) if batch else None
     if encoding is None:
         return None
@@ -92,10 +93,8 @@ def _loss(network: Network, batch: Sequence[Example], random: np.random.Generato
     return torch.stack(list(losses.values())).sum()
 
 
-def _points_in_range(example: Example, config: Config) -> int:
-    z = example.points[:, 2]
-    level = (z >= config.range_min_m[2]) & (z < config.range_max_m[2])
-    return int(np.count_nonzero(level & config.region.contains(example.points)))
+def _voxel_count(example: Example, config: Config) -> int:
+    return len(voxelise([example.points], config, torch.device("cpu")).appearance_order)
 
 
 def _sample_rois(
