@@ -78,8 +78,9 @@ def _rise_above_ground(points: Points) -> Floats:
     lowest = np.full((x.max(initial=0) + 3, y.max(initial=0) + 3), np.inf, np.float32)
     np.minimum.at(lowest, (x + 1, y + 1), points[:, 2])
     around = sliding_window_view(lowest, (3, 3))
-    first, second = np.moveaxis(np.sort(around.reshape(*around.shape[:2], 9))[..., :2], 2, 0)
-    ground_m: Floats = np.where(np.isfinite(second), second, first)
+    ranked = np.sort(around.reshape(*around.shape[:2], 9))
+    ground_m = ranked[..., 1]
+    np.copyto(ground_m, ranked[..., 0], where=np.isinf(ground_m))  # a cell with no neighbours
     rise_m: Floats = points[:, 2] - ground_m[x, y]
     return rise_m
 
