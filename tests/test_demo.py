@@ -46,7 +46,7 @@ def test_the_wheel_plays_two_rounds(tmp_path):
     assert "Trained round 2 on 24 frames" in demo.stdout
     before, after = map(float, re.search(r"^Car +(\S+) +(\S+)$", demo.stdout, re.M).groups())
     assert before > 50
-    assert after > 50
+    assert after > before
 
     folder = tmp_path / "heal-label-demo"
     assert (folder / "label-studio" / "login.json").stat().st_mode & 0o077 == 0

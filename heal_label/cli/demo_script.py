@@ -12,6 +12,7 @@ from heal_label.integrations.label_studio.connection import connect_to_own
 from heal_label.integrations.label_studio.server import Server
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.synthetic.recording import Recording
+from heal_label.synthetic.street import VAN_ROOF_M
 from heal_label.workspace import settings
 
 _SCENES = "demo-scenes"
@@ -62,7 +63,8 @@ def play_rounds(workspace: Workspace, server: Server) -> None:
 
 
 def _recordings(root: Path) -> tuple[Recording, Recording]:
+    # The starter weights know a sensor on a car, so one on a van leaves something to learn.
     return (
-        Recording(root / _SCENES / "pool", series=1, length=_POOL_FRAMES),
-        Recording(root / _SCENES / "validation", series=2, length=_VALIDATION_FRAMES),
+        Recording(root / _SCENES / "pool", 1, _POOL_FRAMES, VAN_ROOF_M),
+        Recording(root / _SCENES / "validation", 2, _VALIDATION_FRAMES, VAN_ROOF_M),
     )

@@ -7,7 +7,7 @@ from heal_label.detection.detector import Example
 from heal_label.formats import kitti
 from heal_label.geometry.boxes import Boxes
 from heal_label.progress import Progress, silent
-from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, CAR_ROOF_M, street_scene
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Recording:
     series: int
     """Recordings of different series share no scene. The starter weights saw series 0."""
     length: int
+    sensor_height_m: float = CAR_ROOF_M
 
     def write(self, progress: Progress = silent) -> None:
         for index in progress(range(self.length), "Making scenes"):
@@ -26,4 +27,4 @@ class Recording:
         return self._scene(int(name)).boxes
 
     def _scene(self, index: int) -> Example:
-        return street_scene([self.series, index], CAMERA_HALF_ANGLE_RAD)
+        return street_scene([self.series, index], CAMERA_HALF_ANGLE_RAD, self.sensor_height_m)

@@ -14,15 +14,18 @@ from heal_label.synthetic.road_users import ROAD_USERS, Shape
 from heal_label.synthetic.scanner import Ground, Solid, scan
 
 CAMERA_HALF_ANGLE_RAD = math.radians(41)
+CAR_ROOF_M, VAN_ROOF_M = 1.7, 2.3
 _REACH_M = 70.0
 _MIN_POINTS = 3  # an annotator could not find an object with fewer
 _OWN_VEHICLE = 0, 0, 0, 7, 3, 1, 0
 
 
-def street_scene(seed: Sequence[int], half_angle_rad: float = math.pi) -> Example:
+def street_scene(
+    seed: Sequence[int], half_angle_rad: float = math.pi, sensor_height_m: float = CAR_ROOF_M
+) -> Example:
     """One labelled scan, of all round or of a sector ahead. The same seed gives the same scan."""
     random = np.random.default_rng(seed)
-    street = _Street(random, half_angle_rad)
+    street = _Street(random, half_angle_rad, sensor_height_m)
     for side in (-1, 1):
         street.line_with_buildings(side)
         street.park_cars(side)
@@ -40,7 +43,9 @@ def street_scene(seed: Sequence[int], half_angle_rad: float = math.pi) -> Exampl
 class _Street:
     """Places things by their position along and across a road that may bend and slope."""
 
-    def __init__(self, random: np.random.Generator, half_angle_rad: float) -> None:
+    def __init__(
+        self, random: np.random.Generator, half_angle_rad: float, sensor_height_m: float
+    ) -> None:
         self._random = random
         self._start_m = -_REACH_M if half_angle_rad > math.pi / 2 else 0.0
         self._heading_rad = (
@@ -52,7 +57,9 @@ class _Street:
             side: random.uniform(1.5, 4) * random.choice([1, 1, 4]) for side in (-1, 1)
         }
         slope_x, slope_y = random.normal(0, (0.009, 0.015))
-        self.ground = Ground(random.normal(-1.7, 0.05), slope_x, slope_y, random.uniform(0.1, 0.35))
+        self.ground = Ground(
+            random.normal(-sensor_height_m, 0.05), slope_x, slope_y, random.uniform(0.1, 0.35)
+        )
         self.solids: list[Solid] = []
         self.geometry: list[tuple[float, ...]] = []
         self.labels: list[str] = []

@@ -54,7 +54,7 @@ class CpuNetwork(Network):
 
     @torch.no_grad()
     def __init__(self, network: Network) -> None:
-        with torch.device("meta"):  # the real weights follow
+        with torch.random.fork_rng(devices=[]):  # its random weights are replaced at once
             super().__init__(network.config)
         self.load_state_dict(network.state_dict(), assign=True)
         self.eval()

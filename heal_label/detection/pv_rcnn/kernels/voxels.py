@@ -5,19 +5,21 @@ key is a constant away. Stepping off the low edge borrows into a key that no vox
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from heal_label.arrays import Floats, Ints, Points
-from heal_label.jit import kernel
+from heal_label.jit import kernel, parallel_kernel, prange
 
 Triple = tuple[int, int, int]
 """One number for each of z, y and x."""
 
+_ROWS_PER_BLOCK = 1024
 _SHIFTS = np.array([48, 32, 16, 0])
 
 
 def coordinates(keys: Ints) -> Ints:
     """(N, 4): frame, z, y, x."""
-    fields: Ints = (keys[:, None] >> _SHIFTS) & 0xFFFF
+    fields: Ints = (keys >> _SHIFTS[:, None] & 0xFFFF).T
     return fields
 
 
@@ -30,18 +32,49 @@ def voxelise(
     return _average(points, keys, order[np.count_nonzero(keys < 0) :], max_points)
 
 
+@kernel
 def strided_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shape: Triple) -> Ints:
     """The ascending keys of every output cell, within `shape`, whose kernel covers a voxel."""
-    reached = np.sort(_reached_keys(keys, size, stride, padding, shape))
-    return reached[np.diff(reached, prepend=-1) > 0]
+    # One bit for each cell: reading them back in order is far cheaper than sorting keys.
+    frames = (keys[-1] >> 48) + 1 if len(keys) else 0
+    bits, count = np.zeros((frames, shape[0], shape[1], shape[2] // 64 + 1), np.int64), 0
+    for key in keys:
+        z_start, z_stop = _covering(key >> 32 & 0xFFFF, size[0], stride[0], padding[0], shape[0])
+        y_start, y_stop = _covering(key >> 16 & 0xFFFF, size[1], stride[1], padding[1], shape[1])
+        x_start, x_stop = _covering(key & 0xFFFF, size[2], stride[2], padding[2], shape[2])
+        for z in range(z_start, z_stop):
+            for y in range(y_start, y_stop):
+                for x in range(x_start, x_stop):
+                    count += ~bits[key >> 48, z, y, x >> 6] >> (x & 63) & 1
+                    bits[key >> 48, z, y, x >> 6] |= 1 << (x & 63)
+
+    out_keys, count = np.empty(count, np.int64), 0
+    for (frame, z, y, word), remaining in np.ndenumerate(bits):
+        while remaining:
+            out_keys[count] = _key(frame, z, y, 64 * word + trailing_zeros(remaining))
+            remaining &= remaining - 1
+            count += 1
+    return out_keys
 
 
-@kernel
+@parallel_kernel
 def neighbour_table(
     keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
 ) -> Ints:
     """The table of a convolution from `keys` to `out_keys`, both ascending."""
-    table = np.full((len(out_keys), size[0] * size[1] * size[2]), -1, np.int32)
+    table = np.empty((len(out_keys), size[0] * size[1] * size[2]), np.int32)
+    for block in prange(-(-len(out_keys) // _ROWS_PER_BLOCK)):
+        start = block * _ROWS_PER_BLOCK
+        stop = start + _ROWS_PER_BLOCK
+        _fill_table(table[start:stop], keys, out_keys[start:stop], size, stride, padding)
+    return table
+
+
+@kernel
+def _fill_table(
+    table: Ints, keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
+) -> None:
+    table[:] = -1
     # What each line of taps looks for only ever grows, so one cursor per line replaces a search.
     cursors = np.zeros(size[0] * size[1], np.int64)
     for row, key in enumerate(out_keys):
@@ -52,14 +85,13 @@ def neighbour_table(
             for dy in range(size[1]):
                 line = dz * size[1] + dy
                 first = _key(key >> 48, z + dz, y + dy, x)
-                cursor = cursors[line]
+                cursor = cursors[line] if row else np.searchsorted(keys, first)
                 while cursor < len(keys) and keys[cursor] < first:
                     cursor += 1
                 cursors[line] = cursor
                 while cursor < len(keys) and keys[cursor] < first + size[2]:
                     table[row, line * size[2] + keys[cursor] - first] = cursor
                     cursor += 1
-    return table
 
 
 @kernel
@@ -105,21 +137,3 @@ def _covering(cell: int, size: int, stride: int, padding: int, length: int) -> t
     """Start and stop of the output cells that cover an input cell, along one axis."""
     start = max((cell + padding - size) // stride + 1, 0)
     return start, min((cell + padding) // stride + 1, length)
-
-
-@kernel
-def _reached_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shape: Triple) -> Ints:
-    most = 1
-    for axis in range(3):
-        most *= -(-size[axis] // stride[axis])
-    reached, count = np.empty(most * len(keys), np.int64), 0
-    for key in keys:
-        z_start, z_stop = _covering(key >> 32 & 0xFFFF, size[0], stride[0], padding[0], shape[0])
-        y_start, y_stop = _covering(key >> 16 & 0xFFFF, size[1], stride[1], padding[1], shape[1])
-        x_start, x_stop = _covering(key & 0xFFFF, size[2], stride[2], padding[2], shape[2])
-        for z in range(z_start, z_stop):
-            for y in range(y_start, y_stop):
-                for x in range(x_start, x_stop):
-                    reached[count] = _key(key >> 48, z, y, x)
-                    count += 1
-    return reached[:count]
