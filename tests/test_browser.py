@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import heal_label as hl
 from heal_label.workspace import tasks
 from heal_label.workspace.store import Store
 
@@ -32,8 +33,8 @@ def page(chromium, studio_login):
 
 
 def test_submitting_the_top_task_with_one_box_drawn(page, studio, workspace, kitti, tmp_path):
-    workspace.add(*(kitti / "training" / "velodyne" / f"0000{x}.bin" for x in ("08", "11", "15")))
-    project_url, top = workspace.push(3).url, workspace.queue()[0]
+    workspace.add(*(kitti / "training" / "velodyne" / f"0000{x}.bin" for x in ("08", "11")))
+    project_url, top = workspace.push(2).url, workspace.queue()[0]
     store = Store.open(workspace.root)
     task = tasks.get(store, tasks.standings(store)[0].key)
 
@@ -56,6 +57,11 @@ def test_submitting_the_top_task_with_one_box_drawn(page, studio, workspace, kit
     page.mouse.down()
     page.mouse.move(*end, steps=8)
     page.mouse.up()
+    # Showing the new box's sliders must not set them, least of all to another box's values.
+    regions = page.locator(".lsf-outliner-item")
+    for region in (regions.first, regions.last):
+        region.click()
+        expect(page.get_by_text("Centre z (m)")).to_be_visible()
     page.screenshot(path=tmp_path / "editor.png")
     with page.expect_response(lambda x: "/annotations" in x.url and x.request.method == "POST"):
         page.get_by_role("button", name="Submit").first.click()
@@ -65,3 +71,6 @@ def test_submitting_the_top_task_with_one_box_drawn(page, studio, workspace, kit
     assert len(task.boxes)
     assert np.array_equal(boxes.geometry[:-1], task.boxes.geometry)
     np.testing.assert_allclose(boxes.geometry[-1, [0, 1, 3, 4, 6]], [-1, 2, 4, 2, 0], atol=0.2)
+    points = hl.read_points(kitti / "training" / "velodyne" / f"{top.name}.bin")
+    fitted = hl.fit_height(points, boxes.geometry[-1, [0, 1, 3, 4, 6]], "Car")
+    np.testing.assert_allclose(boxes.geometry[-1, [2, 5]], fitted, atol=0.01)
