@@ -117,12 +117,15 @@ class TestAdd:
 class TestScore:
     def test_resumes_after_an_interruption(self, workspace, scenes):
         def interrupted(items, _):
-            yield from items[:2]
-            raise KeyboardInterrupt
+            for done, item in enumerate(items):
+                if done == 2:
+                    raise KeyboardInterrupt
+                yield item
 
         workspace.add(scenes)
         with pytest.raises(KeyboardInterrupt):
             hl.Workspace.open(workspace.root, interrupted).score()
+        assert "heal-label score" in workspace.status().next
         assert [workspace.score().scored for _ in range(2)] == [4, 0]
 
     def test_a_budget_rotates_and_models_never_mix(self, workspace, scenes):
