@@ -107,7 +107,7 @@ def test_the_fast_path_equals_the_plain_one_up_to_the_map_edges(starter):
         plain, fast = (x.encode(clouds) for x in (starter.network, CpuNetwork(starter.network)))
     for part in (
         lambda x: x.anchors.class_logits,
-        lambda x: x.anchors.deltas,
+        lambda x: x.anchors.deltas[0, torch.arange(x.anchors.class_logits.shape[1])],
         lambda x: x.keypoint_logits,
     ):
         torch.testing.assert_close(part(fast), part(plain), atol=1e-3, rtol=1e-3)

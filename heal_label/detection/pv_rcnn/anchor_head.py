@@ -1,8 +1,8 @@
 """The first stage: a class, a box and a direction for each anchor, and the best as proposals."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -43,18 +43,24 @@ class Proposals:
     class_ids: Tensor
 
 
+class PerAnchor(Protocol):
+    """A (frames, anchors, values) tensor, or something that looks up rows as one would."""
+
+    def __getitem__(self, frames_and_rows: tuple[int | Tensor, Tensor], /) -> Tensor: ...
+
+
 @dataclass(frozen=True)
 class AnchorPredictions:
     """Each tensor is (frames, anchors, ...), with the anchors in the order of `grid`."""
 
     grid: Floats
     class_logits: Tensor
-    deltas: Tensor
-    direction_logits: Tensor
+    deltas: PerAnchor
+    direction_logits: PerAnchor
 
     def boxes(self, frame: int, rows: Tensor) -> Tensor:
         anchors = self.grid.reshape(-1, 7)[to_array(rows)]
-        boxes = box_coding.decode(self.deltas[frame, rows], to_tensor(anchors, self.deltas))
+        boxes = box_coding.decode(self.deltas[frame, rows], to_tensor(anchors, self.class_logits))
         axis_rad = (boxes[:, 6] - DIRECTION_OFFSET_RAD) % math.pi + DIRECTION_OFFSET_RAD
         boxes[:, 6] = axis_rad + math.pi * self.direction_logits[frame, rows].argmax(1)
         return boxes
@@ -77,10 +83,10 @@ class AnchorHead(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         channels, classes = sum(config.bev_out_channels), len(config.anchors)
-        self._per_cell = classes * len(ANCHOR_YAWS_RAD)
-        self.conv_cls = nn.Linear(channels, self._per_cell * classes)
-        self.conv_box = nn.Linear(channels, self._per_cell * 7)
-        self.conv_dir_cls = nn.Linear(channels, self._per_cell * 2)
+        self.per_cell = classes * len(ANCHOR_YAWS_RAD)
+        self.conv_cls = nn.Linear(channels, self.per_cell * classes)
+        self.conv_box = nn.Linear(channels, self.per_cell * 7)
+        self.conv_dir_cls = nn.Linear(channels, self.per_cell * 2)
         nn.init.constant_(self.conv_cls.bias, UNLIKELY_LOGIT)
         nn.init.normal_(self.conv_box.weight, std=0.001)
 
@@ -93,11 +99,9 @@ class AnchorHead(nn.Module):
     def widths(self) -> list[int]:
         return [x.out_features for x in (self.conv_cls, self.conv_box, self.conv_dir_cls)]
 
-    def per_anchor(self, outputs: Sequence[Tensor], grid: Floats) -> AnchorPredictions:
-        """From each layer's (frames, cells..., width) output."""
-        parts = (x.reshape(len(x), -1, x.shape[-1] // self._per_cell) for x in outputs)
-        return AnchorPredictions(grid, *parts)
-
     def forward(self, features: Tensor, grid: Floats) -> AnchorPredictions:
         joined = nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined())
-        return self.per_anchor(joined.split(self.widths, dim=-1), grid)
+        parts = joined.split(self.widths, dim=-1)
+        return AnchorPredictions(
+            grid, *(x.reshape(len(x), -1, x.shape[-1] // self.per_cell) for x in parts)
+        )

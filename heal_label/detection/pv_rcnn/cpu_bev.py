@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.pv_rcnn.anchor_head import AnchorHead
+from heal_label.detection.pv_rcnn.anchor_head import AnchorHead, AnchorPredictions
 from heal_label.detection.pv_rcnn.bev import BevBackbone, BevMap
 from heal_label.detection.pv_rcnn.folding import TableLayer, fold, new_rows
 from heal_label.detection.pv_rcnn.kernels import winograd
@@ -126,6 +126,25 @@ class _Branch:
         return self._head(upsampled), rows.ravel()
 
 
+@dataclass(frozen=True)
+class _Output:
+    """One layer of the head, summed over both branches only for the anchors that are asked for."""
+
+    shares: list[tuple[Floats, Ints]]
+    columns: Ints
+    """(anchors in a cell, values)"""
+
+    def __getitem__(self, frames_and_rows: tuple[int | Tensor, Tensor], /) -> Tensor:
+        cells, within = np.divmod(to_array(frames_and_rows[1]), len(self.columns))
+        first, second = (x[rows[cells, None], self.columns[within]] for x, rows in self.shares)
+        return torch.from_numpy(first + second)
+
+    def dense(self) -> Tensor:
+        out = torch.empty(len(self.shares[0][1]), self.columns.size)
+        _sum_rows(out.numpy(), *self.shares[0], *self.shares[1], self.columns[0, 0])
+        return out.view(1, -1, self.columns.shape[1])
+
+
 class IncrementalBev:
     """What `BevBackbone` and `AnchorHead` compute together, for one frame."""
 
@@ -157,20 +176,18 @@ class IncrementalBev:
         widths = [x.out_channels for x in backbone.modules() if isinstance(x, nn.ConvTranspose2d)]
         shares = weight.split(widths, dim=1)
         self._branches = list(map(_Branch, backbone.deblocks, shares, (bias, bias * 0)))
-        self._widths = head.widths
+        layer_columns = np.split(np.arange(len(bias)), np.cumsum(head.widths)[:-1])
+        self._columns = [columns.reshape(head.per_cell, -1) for columns in layer_columns]
 
-    def __call__(self, bev: BevMap) -> list[Tensor]:
-        """The (1, cells, width) output of each of the head's layers."""
+    def __call__(self, bev: BevMap, grid: Floats) -> AnchorPredictions:
         (rows,) = bev.rows
         features, shares = _Map(to_array(bev.values), rows, 0), []
         for layers, branch in zip(self._blocks, self._branches, strict=True):
             for layer in layers:
                 features = layer(features)
             shares.append(branch(features))
-        outputs = [torch.empty(1, rows.size, width) for width in self._widths]
-        for output, column in zip(outputs, np.cumsum([0, *self._widths]), strict=False):
-            _sum_rows(output[0].numpy(), *shares[0], *shares[1], column)
-        return outputs
+        classes, deltas, directions = (_Output(shares, columns) for columns in self._columns)
+        return AnchorPredictions(grid, classes.dense(), deltas, directions)
 
 
 @parallel_kernel

@@ -66,4 +66,4 @@ class CpuNetwork(Network):
                 self.set_submodule(name, _FoldedPointNet(module))
 
     def predict_anchors(self, bev: BevMap) -> AnchorPredictions:
-        return self.dense_head.per_anchor(self._bev(bev), self.anchor_grid)
+        return self._bev(bev, self.anchor_grid)
