@@ -10,6 +10,8 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 from heal_label.integrations.label_studio.server import Login
 
 CHECKOUT = Path(__file__).parents[1]
@@ -44,7 +46,8 @@ def test_the_wheel_plays_two_rounds(tmp_path):
     )
     assert demo.returncode == 0, demo.stderr
     assert "Trained round 2 on 24 frames" in demo.stdout
-    before, after = map(float, re.search(r"^Car +(\S+) +(\S+)$", demo.stdout, re.M).groups())
+    table = re.findall(r"^(?:Car|Pedestrian|Cyclist) +(\S+) +(\S+)$", demo.stdout, re.M)
+    before, after = np.array(table, float).mean(0)
     assert before > 50
     assert after > before
 
