@@ -1,4 +1,4 @@
-"""Point-cloud files. For now: KITTI's `.bin`, four float32 values a point."""
+"""Point-cloud files: KITTI's `.bin`, four float32 values a point."""
 
 from pathlib import Path
 

@@ -24,8 +24,7 @@ def prepare(store: Store, frame_id: str) -> Assignment:
     """If there is a model, it must have scored the frame."""
     frame, model, key = frames.get(store, frame_id), models.current(store), uuid.uuid4().hex
     region = frame.region_within(detectors.region(store))
-    points = frames.load_points(store, frame)
-    points = points[region.contains(points)]
+    points = frames.load_points_within(store, frame, region)
     with store.db:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
 

@@ -15,8 +15,5 @@ def evaluate(store: Store, progress: Progress) -> AveragePrecisions:
             "There are no validation frames. Add some: heal-label add PATH --labelled --split val"
         )
     detector = detectors.load_current(store)
-    examples = (
-        labels.example(store, labels.get(store, id_))
-        for id_ in progress(revision_ids, "Evaluating")
-    )
+    examples = (labels.example(store, id_) for id_ in progress(revision_ids, "Evaluating"))
     return average_precisions(((x, detector.detect(x.points)) for x in examples), detector.classes)

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from functools import partial
 
+from heal_label.batches import batched
 from heal_label.loop import project
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
 from heal_label.loop.assignment import prepare
@@ -70,8 +71,7 @@ def _publish(
     ranks = {key: (index + 1) / (len(ranking) + 1) for index, key in enumerate(ranking)}
     with store.db:
         tasks.set_ranking(store, [])  # if this push is cut short, the next one ranks again
-    for start in range(0, len(new), _TASKS_PER_REQUEST):
-        batch = new[start : start + _TASKS_PER_REQUEST]
+    for batch in batched(new, _TASKS_PER_REQUEST):
         with store.db:
             for assignment in batch:
                 tasks.record(store, assignment.task)

@@ -51,8 +51,7 @@ def score(
 
 def _score_frame(store: Store, detector: Detector, scorer: int, frame_id: str) -> None:
     frame = frames.get(store, frame_id)
-    points = frames.load_points(store, frame)
-    points = points[frame.region_within(detector.region).contains(points)]
+    points = frames.load_points_within(store, frame, frame.region_within(detector.region))
     first, second = (
         view[view.scores >= store.settings.scoring.min_confidence]
         for view in detect_both_views(detector, points)

@@ -28,7 +28,7 @@ def train(store: Store, epochs: int | None, progress: Progress) -> Trained:
         batch_size=settings.batch_size,
         seed=store.settings.seed + round_number,
     )
-    examples = LazySequence(lambda id_: labels.example(store, labels.get(store, id_)), revision_ids)
+    examples = LazySequence(lambda id_: labels.example(store, id_), revision_ids)
     start = detectors.load_current(store) if model else detectors.first_to_train(store.settings)
     detector = start.trained(examples, recipe, progress)
     origin = model.path if model else f"the preset {store.settings.preset}"

@@ -68,6 +68,11 @@ def load_points(store: Store, frame: Frame) -> Points:
     return parse_points(_content(store, frame), store.root / frame.path)
 
 
+def load_points_within(store: Store, frame: Frame, region: Region) -> Points:
+    points = load_points(store, frame)
+    return points[region.contains(points)]
+
+
 def keep_copy(store: Store, frame: Frame) -> None:
     """Copy a frame into the workspace, so that its labels never depend on someone else's file."""
     path = f"frames/{frame.id}{SUFFIX}"

@@ -76,8 +76,8 @@ def current_ids(store: Store, split: str) -> list[int]:
     return [revision_id for (revision_id,) in rows]
 
 
-def example(store: Store, revision: Revision) -> Example:
+def example(store: Store, revision_id: int) -> Example:
     """The revision with its frame's points, of which it keeps those that were shown."""
-    points = frames.load_points(store, frames.get(store, revision.frame))
-    shown = revision.region.contains(points)
-    return Example(points[shown], revision.boxes, revision.region, revision.classes)
+    revision = get(store, revision_id)
+    points = frames.load_points_within(store, frames.get(store, revision.frame), revision.region)
+    return Example(points, revision.boxes, revision.region, revision.classes)

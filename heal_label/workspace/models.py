@@ -17,15 +17,14 @@ class Model:
     path: str
     region: Region
     second_view: str
-    revisions: list[int]
 
 
 def current(store: Store) -> Model | None:
     row = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
     if row is None:
         return None
-    region, revisions = region_from(row["region"]), json.loads(row["revisions"])
-    return Model(row["id"], row["round"], row["path"], region, row["second_view"], revisions)
+    region = region_from(row["region"])
+    return Model(row["id"], row["round"], row["path"], region, row["second_view"])
 
 
 def add(

@@ -9,6 +9,7 @@ import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
+from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 
 _TIMEOUT = httpx.Timeout(300, connect=5)
@@ -65,7 +66,9 @@ class Client:
             return transport.request(path.lstrip("/"), method=method, **options)
 
     def json(self, method: str, path: str, **options: Any) -> Any:
-        response = self.request(method, path, **options)
+        return self.body_of(self.request(method, path, **options))
+
+    def body_of(self, response: httpx.Response) -> Any:
         with self.explained():
             if response.is_error:
                 raise ApiError(status_code=response.status_code, body=response.json())
@@ -81,18 +84,18 @@ class Client:
             ]
         return int(found[0].id)
 
-    def tasks(
-        self, project_id: int, fields: str, ids: Collection[int] | None = None
+    def chosen_tasks(
+        self, project_id: int, fields: str, ids: Collection[int]
     ) -> Iterator[dict[str, Any]]:
-        """Some fields of all tasks, or of these, as plain JSON: the SDK's models cost seconds."""
+        """Some fields of these tasks, which may include their data and annotations."""
         query = {"project": project_id, "include": fields, "page_size": _TASKS_PER_PAGE}
-        if ids is not None:
-            ordered = sorted(ids)
-            for start in range(0, len(ordered), _IDS_PER_REQUEST):
-                chosen = {"all": False, "included": ordered[start : start + _IDS_PER_REQUEST]}
-                options = {"fields": "all", "query": json.dumps({"selectedItems": chosen})}
-                yield from self.json("GET", "api/tasks", params=query | options)["tasks"]
-            return
+        for batch in batched(sorted(ids), _IDS_PER_REQUEST):
+            chosen = {"selectedItems": {"all": False, "included": batch}}
+            options = {"fields": "all", "query": json.dumps(chosen)}
+            yield from self.json("GET", "api/tasks", params=query | options)["tasks"]
+
+    def all_tasks(self, project_id: int, fields: str) -> Iterator[dict[str, Any]]:
+        query = {"project": project_id, "include": fields, "page_size": _TASKS_PER_PAGE}
         page, total = 0, 1
         while page * _TASKS_PER_PAGE < total:  # a page past the end is an error
             page += 1

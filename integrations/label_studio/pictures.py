@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
 
@@ -46,8 +47,7 @@ def _upload(client: Client, project_id: int, paths: Sequence[Path]) -> list[str]
         f"heal-label keeps the pictures of project {project_id} here. Its tasks need them.",
     )
     locations = []
-    for start in range(0, len(paths), _FILES_PER_REQUEST):
-        batch = paths[start : start + _FILES_PER_REQUEST]
+    for batch in batched(paths, _FILES_PER_REQUEST):
         ids = client.json(
             "POST",
             f"api/projects/{holder}/import",

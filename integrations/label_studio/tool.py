@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio import pages, pictures
 from heal_label.integrations.label_studio.client import Client
@@ -39,11 +40,11 @@ class LabelStudioTool:
         return {"id": project_id, "created_at": created_at}
 
     def open_project(self, project: Project) -> str:
-        path = f"api/projects/{project['id']}"
+        response = self.client.request("GET", f"api/projects/{project['id']}")
         # Another server may well have a project with the same number.
         if (
-            self.client.request("GET", path).status_code == 404
-            or self.client.json("GET", path)["created_at"] != project["created_at"]
+            response.status_code == 404
+            or self.client.body_of(response)["created_at"] != project["created_at"]
         ):
             raise ProjectGoneError(
                 f"Label Studio at {self.client.url} does not have this workspace's project "
@@ -62,16 +63,17 @@ class LabelStudioTool:
 
     def stamps(self) -> dict[int, str]:
         return {
-            x["id"]: x["updated_at"] for x in self.client.tasks(self._project_id, "id,updated_at")
+            x["id"]: x["updated_at"]
+            for x in self.client.all_tasks(self._project_id, "id,updated_at")
         }
 
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
-        found = self.client.tasks(self._project_id, "id,data", task_ids)
+        found = self.client.chosen_tasks(self._project_id, "id,data", task_ids)
         return {x["id"]: x["data"]["key"] for x in found if "key" in x["data"]}
 
     def outcomes(self, tasks: Mapping[int, Task]) -> Iterator[Outcome]:
-        fields = "id,updated_at,annotations,result,was_cancelled,completed_by"
-        for remote in self.client.tasks(self._project_id, fields, tasks):
+        fields = "id,updated_at,annotations,result,was_cancelled"
+        for remote in self.client.chosen_tasks(self._project_id, fields, tasks):
             yield _outcome(tasks[remote["id"]], remote)
 
     def send(
@@ -109,8 +111,7 @@ class LabelStudioTool:
     def rerank(self, tasks: Mapping[int, Task], ranks: Mapping[str, float], ranking: str) -> None:
         # Old versions stay: deleting one makes Submit fail for whoever has it open.
         predictions = [_prediction(x, ranks, ranking) | {"task": id_} for id_, x in tasks.items()]
-        for start in range(0, len(predictions), _PREDICTIONS_PER_REQUEST):
-            batch = predictions[start : start + _PREDICTIONS_PER_REQUEST]
+        for batch in batched(predictions, _PREDICTIONS_PER_REQUEST):
             path = f"api/projects/{self._project_id}/import/predictions"
             if (created := self.client.json("POST", path, json=batch)["created"]) != len(batch):
                 raise HealLabelError(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from heal_label.batches import batched
 from heal_label.detection.augmentation import augment
 from heal_label.detection.detector import Example, Recipe
 from heal_label.detection.pv_rcnn import targets
@@ -31,9 +32,9 @@ def train(
     """Train in place. Examples are read as they are needed, so they may load lazily."""
     random = np.random.default_rng(recipe.seed)
     batches = [
-        order[start : start + recipe.batch_size]
-        for order in (random.permutation(len(examples)) for _ in range(recipe.epochs))
-        for start in range(0, len(examples), recipe.batch_size)
+        batch
+        for _ in range(recipe.epochs)
+        for batch in batched(random.permutation(len(examples)), recipe.batch_size)
     ]
     optimiser = torch.optim.AdamW(
         network.parameters(), betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
