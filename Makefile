@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint benchmark starter-weights
+.PHONY: demo test lint benchmark faults starter-weights
 
 demo: $(INSTALLED)
 	$(BIN)/heal-label demo
@@ -21,6 +21,9 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
+
+faults: $(INSTALLED)
+	$(BIN)/python tests/fault_run.py 200
 
 starter-weights: $(INSTALLED)
 	$(BIN)/python -m heal_label.synthetic.starter templates/presets/kitti-small.safetensors

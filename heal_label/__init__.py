@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from heal_label.api import Workspace
     from heal_label.detection.detector import Detector
     from heal_label.detection.pv_rcnn.detector import load_detector
-    from heal_label.formats.points import read_points
+    from heal_label.formats.clouds.reading import read_points
     from heal_label.geometry.boxes import Boxes
     from heal_label.geometry.fitting import fit_height
     from heal_label.selection.heal import heal_score
@@ -33,7 +33,7 @@ _MODULES = {
     "fit_height": "geometry.fitting",
     "heal_score": "selection.heal",
     "load_detector": "detection.pv_rcnn.detector",
-    "read_points": "formats.points",
+    "read_points": "formats.clouds.reading",
 }
 
 

@@ -5,7 +5,7 @@ Each method imports its step when it is called, since most steps need PyTorch or
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from heal_label.errors import HealLabelError
 from heal_label.loop import reports
 from heal_label.progress import Progress, silent
 from heal_label.workspace import overview
+from heal_label.workspace.settings import Input
 from heal_label.workspace.store import Store
 
 if TYPE_CHECKING:
@@ -55,16 +56,41 @@ class Workspace:
         self,
         *paths: Path | str,
         labelled: bool = False,
+        labels: Path | str | None = None,
+        label_format: str | None = None,
+        class_map: Mapping[str, str] | None = None,
+        labelled_for: Sequence[str] | None = None,
+        all_round: bool = False,
         split: str | None = None,
         ids: Path | str | None = None,
         sequence: str | None = None,
+        columns: int | None = None,
+        intensity_range: Sequence[float] | None = None,
+        mount: Sequence[float] | None = None,
+        topic: str | None = None,
+        stride: int = 1,
     ) -> reports.Added:
-        """Add scans, folders of scans or KITTI folders. `ids` is a file of the names to take."""
+        """Add clouds, bags, folders, zip files or globs. The options are those of the command."""
         from heal_label.loop.add import Options, add
 
-        listing, options = None if ids is None else Path(ids), Options(labelled, split, sequence)
+        _require_at_least(1, stride=stride)
+        options = Options(
+            input=self._store.settings.input.overridden(
+                class_map, columns=columns, intensity_range=intensity_range, mount=mount
+            ),
+            labelled=labelled or any((labels, label_format, labelled_for)),
+            labels=Path(labels).absolute() if labels else None,
+            label_format=label_format,
+            labelled_for=labelled_for or None,
+            all_round=all_round,
+            split=split,
+            ids=Path(ids) if ids else None,
+            sequence=sequence,
+            topic=topic,
+            stride=stride,
+        )
         with self._store.exclusive():
-            return add(self._store, list(map(Path, paths)), listing, options, self._progress)
+            return add(self._store, list(map(Path, paths)), options, self._progress)
 
     def score(
         self, max_frames: int | None = None, max_seconds: float | None = None
@@ -75,6 +101,32 @@ class Workspace:
         _require_at_least(0, max_frames=max_frames, max_seconds=max_seconds)
         with self._store.exclusive():
             return score(self._store, self._progress, max_frames, max_seconds)
+
+    def export_views(self, folder: Path | str, second_view: str) -> reports.Exported:
+        """Write both views of each unlabelled frame, for a detector that is run elsewhere."""
+        from heal_label.loop.outside_detections import export_views
+
+        return export_views(self._store, Path(folder), second_view, self._progress)
+
+    def import_detections(
+        self,
+        first: Path | str,
+        second: Path | str,
+        second_view: str,
+        label_format: str | None = None,
+        class_map: Mapping[str, str] | None = None,
+    ) -> reports.Scored:
+        """Score by another detector's boxes of both views, until `train` or `use_own_model`."""
+        from heal_label.loop.outside_detections import adopt
+
+        names = self._store.settings.input.overridden(class_map).class_map
+        with self._store.exclusive():
+            adopt(self._store, [Path(first), Path(second)], second_view, label_format, names)
+            return self.score(max_frames=0, max_seconds=0)
+
+    def use_own_model(self) -> None:
+        with self._store.exclusive(), self._store.db:
+            self._store.set_fact(overview.DETECTIONS_FACT, None)
 
     def push(self, n: int | None = None, new_project: bool = False) -> reports.Pushed:
         """Top the queue up to `n` waiting tasks, and put it in order."""
@@ -114,8 +166,11 @@ class Workspace:
         with self._store.exclusive():
             self._connected()  # a wrong address or token shows now, not after the training
             pulled = self.pull()
-            trained = self.train(epochs) if self.status().new_labels else None
-            scored = self.score(max_frames, max_seconds) if self.status().model else None
+            status = self.status()
+            trained = self.train(epochs) if status.new_labels and not status.detections else None
+            scored = (
+                self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
+            )
             return reports.Cycled(pulled, trained, scored, self.push(n))
 
     def status(self) -> overview.Status:
@@ -138,10 +193,21 @@ class Workspace:
 
         return evaluate(self._store, self._progress)
 
-    def export(self, folder: Path | str, format: str = "openpcdet") -> reports.Exported:
-        from heal_label.loop.export import export
+    def export(
+        self,
+        folder: Path | str,
+        format: str = "openpcdet",
+        predictions: bool = False,
+        split: str | None = None,
+        coordinates: str = "source",
+        class_map: Mapping[str, str] | None = None,
+    ) -> reports.Exported:
+        """Write the labelled frames, or with `predictions` every frame with the model's boxes."""
+        from heal_label.loop.export import Options, export
 
-        return export(self._store, format, Path(folder), self._progress)
+        names = Input().overridden(class_map).class_map
+        options = Options(format, predictions, split, coordinates, names)
+        return export(self._store, Path(folder), options, self._progress)
 
     def _connected(self) -> AnnotationTool:
         from importlib.metadata import entry_points

@@ -3,15 +3,19 @@ import runpy
 import shutil
 from pathlib import Path
 
+import faults
 import pytest
 import torch
 from click.testing import CliRunner
+from hypothesis import settings
 
 import heal_label as hl
 from heal_label.cli.main import main
-from heal_label.integrations.label_studio import server
 from heal_label.integrations.label_studio.client import Client
 from heal_label.synthetic.recording import Recording
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
 
 
 def missing(what):
@@ -37,6 +41,12 @@ def reference():
 @pytest.fixture(scope="session")
 def kitti(reference):
     return reference / "data" / "kitti"
+
+
+@pytest.fixture(scope="session")
+def zoo(reference):
+    """Files as other tools write them."""
+    return reference / "data" / "zoo"
 
 
 @pytest.fixture(scope="session")
@@ -84,15 +94,15 @@ def cli(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def studio_login(tmp_path_factory):
+def studio_server(tmp_path_factory):
     """A real Label Studio. To the tests' workspaces it is a server that someone else runs."""
-    with server.started(tmp_path_factory.mktemp("studio")) as running:
-        running.wait_until_ready()
-        yield running.login
+    with faults.Studio(tmp_path_factory.mktemp("studio")) as running:
+        yield running
 
 
 @pytest.fixture
-def studio(studio_login, monkeypatch):
-    monkeypatch.setenv("LABEL_STUDIO_URL", studio_login.url)
-    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio_login.token)
-    return Client(studio_login.url, studio_login.token)
+def studio(studio_server, monkeypatch):
+    login = studio_server.login
+    monkeypatch.setenv("LABEL_STUDIO_URL", login.url)
+    monkeypatch.setenv("LABEL_STUDIO_API_KEY", login.token)
+    return Client(login.url, login.token)

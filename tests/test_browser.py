@@ -12,10 +12,10 @@ FLAGS = "disable-gpu disable-quic disable-background-networking disable-componen
 
 
 @pytest.fixture
-def page(chromium, studio_login):
+def page(chromium, studio_server):
     def only_our_server(route):
         url = route.request.url
-        ours = url.startswith(f"{studio_login.url}/") and "/heidi-tips" not in url
+        ours = url.startswith(f"{studio_server.login.url}/") and "/heidi-tips" not in url
         route.continue_() if ours else route.abort()
 
     with sync_playwright() as playwright:
@@ -25,9 +25,9 @@ def page(chromium, studio_login):
         page = browser.new_page(viewport={"width": 1800, "height": 1000})
         page.route("**/*", only_our_server)
         page.set_default_timeout(90_000)
-        page.goto(f"{studio_login.url}/user/login")
-        page.fill("#email", studio_login.email)
-        page.fill("#password", studio_login.password)
+        page.goto(f"{studio_server.login.url}/user/login")
+        page.fill("#email", studio_server.login.email)
+        page.fill("#password", studio_server.login.password)
         page.click("button[type=submit]")
         yield page
 

@@ -12,7 +12,6 @@ from PIL import Image
 
 import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.integrations.label_studio.tool import LabelStudioTool
 from heal_label.workspace import labels, tasks
 from heal_label.workspace.store import Store
 
@@ -190,22 +189,6 @@ def test_a_frame_labelled_elsewhere_goes_last_and_still_counts(workspace, scenes
     assert workspace.labels(top.frame) == hl.Boxes()
 
 
-def test_a_push_whose_answer_was_lost_makes_no_duplicates(studio, workspace, scenes):
-    class CutOff(LabelStudioTool):
-        def send(self, *arguments):
-            super().send(*arguments)
-            raise KeyboardInterrupt
-
-    workspace.add(scenes)
-    workspace.tool = CutOff(studio)
-    with pytest.raises(KeyboardInterrupt):
-        workspace.push(3)
-    workspace.tool = None
-    assert workspace.push(3).pushed == 0
-    assert len(everything_on(studio, workspace)[1]) == 3
-    assert annotator_for(studio, workspace).next_task()["id"] == queued(workspace)[0].task_id
-
-
 def test_deleting_a_task_or_the_project_loses_no_label(cli, studio, workspace, scenes, pushed):
     shutil.rmtree(scenes)
     pushed.submit(pushed.next_task(), [])
@@ -257,7 +240,7 @@ def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
         "Pushed 1 task",
     ):
         assert step in output
-    assert "no training" in cli("cycle", "-n", 2, "--max-frames", 1).stdout
+    assert "no training to do" in cli("cycle", "-n", 2, "--max-frames", 1).stdout
 
 
 def test_a_frame_with_no_detections_and_an_odd_name(studio, workspace, tmp_path):
@@ -276,15 +259,6 @@ def test_the_local_server_is_closed_to_sign_up(studio):
         form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
         assert browser.post("/user/signup/", data=form).status_code == 403
     assert len(studio.json("GET", "api/users")) == 1
-
-
-def test_a_personal_token(studio, workspace, scenes, monkeypatch):
-    monkeypatch.setenv("LABEL_STUDIO_API_KEY", studio.json("POST", "api/token")["token"])
-    workspace.add(scenes)
-    assert workspace.push(1).pushed == 1
-    annotator = annotator_for(studio, workspace)
-    annotator.submit(annotator.next_task(), [])
-    assert workspace.pull().labels == 1
 
 
 FORGED_PERSONAL_TOKEN = (

@@ -1,7 +1,6 @@
 """The commands that need no Label Studio."""
 
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 
 import heal_label as hl
-from heal_label.formats import kitti as kitti_format
+from heal_label.formats.labels import kitti as kitti_format
 from heal_label.integrations.label_studio.server import Login
 from heal_label.workspace.settings import Settings, initial_text
 from heal_label.workspace.store import Store
@@ -53,65 +52,12 @@ def test_from_init_to_export(cli, scenes, tmp_path):
     assert f"{ap:.1f}" in cli("evaluate").stdout
 
     cli("export", "--format", "openpcdet", tmp_path / "out")
-    scan = scenes / "velodyne" / "000002.bin"
-    truth = kitti_format.read_labels(scan, kitti_format.read_camera(scan))
+    truth = kitti_format.read(scenes / "label_2" / "000002.txt", None).cuboids.upright()
     rows = np.loadtxt(tmp_path / "out/labels/000002.txt", str)
     np.testing.assert_allclose(rows[:, :7].astype(float), truth.geometry, atol=1e-4)
     assert rows[:, 7].tolist() == truth.labels.tolist()
     assert np.load(tmp_path / "out/points/000002.npy").shape[1] == 4
     assert (tmp_path / "out/ImageSets/val.txt").read_text() == "000000\n000001\n"
-
-
-class TestAdd:
-    def test_bad_files_are_named_and_the_rest_go_in(self, cli, workspace, scenes):
-        (scenes / "velodyne/000000.bin").write_bytes(b"")
-        (scenes / "velodyne/000001.bin").write_bytes(bytes(1001))
-        (scenes / "label_2/000002.txt").unlink()
-        errors = cli("add", scenes, "--labelled", status=1).stderr
-        for cause in ("000000.bin is empty", "000001.bin is cut short", "000002.txt"):
-            assert cause in errors
-        assert workspace.status().frames == {"pool": 0, "queued": 0, "labelled": 3}
-
-    def test_twice_changes_nothing(self, workspace, scenes):
-        workspace.add(scenes, labelled=True)
-        again = workspace.add(scenes, labelled=True)
-        assert (again.new, again.known, again.labelled) == (0, 6, 0)
-
-    def test_a_training_frame_cannot_become_validation(self, workspace, scenes):
-        workspace.add(scenes, labelled=True)
-        assert len(workspace.add(scenes, labelled=True, split="val").problems) == 6
-        assert workspace.status().validation_frames == 0
-
-    def test_a_class_of_ones_own_was_asked_for_in_the_whole_import(self, scenes, tmp_path):
-        (scenes / "label_2/000003.txt").write_text("cone 0 0 0 0 0 0 0 0.7 0.4 0.4 0 1.7 9 0")
-        workspace = hl.Workspace.init(tmp_path / "cones", classes=["car", "Cone"])
-        assert workspace.status().untrained_classes == ["Cone"]
-        workspace.add(scenes, labelled=True)
-        assert workspace.export(tmp_path / "out").frames == 6
-        assert (tmp_path / "out/labels/000003.txt").read_text().endswith(" Cone\n")
-
-    def test_labels_outlive_their_source_and_a_move(self, workspace, scenes, tmp_path):
-        workspace.add(scenes, labelled=True)
-        shutil.rmtree(scenes)
-        moved = hl.Workspace.open(workspace.root.rename(tmp_path / "moved"))
-        assert moved.export(tmp_path / "out").frames == 6
-
-    def test_what_lies_outside_the_camera_view_is_reported_and_not_exported(
-        self, cli, workspace, scenes, tmp_path
-    ):
-        scan = scenes / "velodyne/000000.bin"
-        ahead = hl.read_points(scan)
-        np.vstack([ahead, ahead * np.float32([-1, -1, 1, 1])]).tofile(scan)
-        assert "points lie outside" in cli("add", scan, "--labelled").stdout
-        workspace.export(tmp_path / "out")
-        assert np.load(tmp_path / "out/points/000000.npy")[:, 0].min() > 0
-
-    def test_two_frames_of_one_name_stay_two(self, workspace, scenes, tmp_path):
-        other = shutil.copytree(scenes, tmp_path / "other")
-        (other / "velodyne/000001.bin").replace(other / "velodyne/000000.bin")
-        workspace.add(scenes / "velodyne/000000.bin", other / "velodyne/000000.bin", labelled=True)
-        workspace.export(tmp_path / "out")
-        assert len(list((tmp_path / "out/points").iterdir())) == 2
 
 
 class TestScore:
@@ -171,16 +117,6 @@ class TestScore:
         workspace.score()
         assert scored(workspace) == {"bare": 0}
 
-    def test_a_moved_or_changed_file_is_named(self, cli, workspace, scenes, tmp_path):
-        workspace.add(scenes)
-        moved = (scenes / "velodyne/000000.bin").rename(tmp_path / "moved.bin")
-        (scenes / "velodyne/000001.bin").write_bytes(bytes(16))
-        errors = cli("score", status=1).stderr
-        assert "000001.bin has changed" in errors
-        assert "If it has moved" in errors
-        workspace.add(moved)
-        assert workspace.score().scored == 1
-
 
 class TestRefusals:
     @pytest.mark.parametrize(
@@ -218,7 +154,13 @@ class TestRefusals:
         assert "mirror" in cli("init", "--checkpoint", openpcdet_checkpoint).stdout
 
     @pytest.mark.parametrize(
-        ("new", "message"), [("epoch = 3", "training.epoch"), ("epochs 3", "line")]
+        ("new", "message"),
+        [
+            ("epoch = 3", "line 26, training.epoch"),
+            ("Epochs = 3", "line 26, training.Epochs"),
+            ("epochs = 0", "line 26, training.epochs"),
+            ("epochs 3", "line 26"),
+        ],
     )
     def test_a_mistake_in_the_settings(self, cli, workspace, new, message):
         edit_settings(workspace, "# epochs = 10", new)
@@ -229,23 +171,34 @@ class TestRefusals:
         edit_settings(workspace, '"Car"', '"car"')
         assert "knows 'car' as 'Car'" in cli("score", status=1).stderr
 
-    def test_a_newer_format(self, cli, workspace):
+    def test_a_newer_format_with_its_newer_settings(self, cli, workspace):
         sqlite3.connect(workspace.root / "heal-label.db").execute("PRAGMA user_version = 99")
-        assert "newer heal-label" in cli("status", status=1).stderr
+        edit_settings(workspace, "# seed = 0", "not_invented_yet = 1")
+        assert "newer heal-label (format 99)" in cli("status", status=1).stderr
+
+    def test_a_database_without_its_settings(self, cli, workspace, scenes):
+        workspace.add(scenes)
+        (workspace.root / "heal-label.toml").unlink()
+        assert "Restore that file" in cli("init", status=1).stderr
 
     def test_two_writers(self, cli, workspace):
         with Store.open(workspace.root).exclusive():
             assert "Another heal-label command" in cli("score", status=1).stderr
             cli("status")
 
-    def test_a_class_that_nobody_was_asked_for_is_not_exported_as_absent(
-        self, workspace, scenes, tmp_path
-    ):
-        workspace.add(scenes, labelled=True)
-        edit_settings(workspace, '"Car"', '"Car", "Cone"')
-        report = hl.Workspace.open(workspace.root).export(tmp_path / "out")
-        assert report.frames == 0
-        assert "not labelled for Cone" in report.problems[0]
+
+def test_an_init_that_was_cut_short_can_be_run_again(cli, workspace):
+    (workspace.root / "heal-label.toml").unlink()  # it is written last
+    cli("init", "--classes", "Boat")
+    assert hl.Workspace.open(workspace.root).status().model is None
+
+
+def test_settings_as_windows_saves_them(workspace):
+    path, before = workspace.root / "heal-label.toml", Store.open(workspace.root).settings
+    path.write_bytes(
+        path.read_text().replace(" = ", "\t= ").replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    assert Store.open(workspace.root).settings == before
 
 
 def test_the_settings_file_shows_the_true_defaults():

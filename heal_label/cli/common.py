@@ -12,6 +12,7 @@ from heal_label.cli import terminal, wording
 if TYPE_CHECKING:
     from heal_label.api import Workspace
 
+PATH = click.Path(path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import questions, steps, studio
+from heal_label.cli import files, questions, steps, studio
 from heal_label.errors import HealLabelError
 
 
@@ -31,7 +31,7 @@ class _Commands(click.Group):
     commands=[
         studio.demo,
         steps.init,
-        steps.add,
+        files.add,
         studio.studio,
         steps.cycle,
         steps.score,
@@ -41,7 +41,9 @@ class _Commands(click.Group):
         questions.status,
         questions.queue,
         questions.evaluate,
-        steps.export,
+        files.export,
+        files.export_views,
+        files.import_detections,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -21,14 +21,17 @@ def status(as_json: bool) -> None:
         f" ({status.validation_frames:,} for validation)" if status.validation_frames else ""
     )
     click.echo(f"Frames   {frames}{validation}")
+    if status.missing_frames:
+        click.echo(f"Missing  {wording.missing(status.missing_frames)}")
     if status.second_view:
         view = wording.second_view(status.second_view)
         click.echo(f"Model    {status.model} (round {status.round}); the second view is {view}")
-        click.echo(
-            f"Scored   {status.scored:,} of {status.frames['pool'] + status.frames['queued']:,}"
-        )
     else:
         click.echo("Model    none yet")
+    if status.model or status.detections:
+        unlabelled = status.frames["pool"] + status.frames["queued"]
+        by = f", by the detections in {status.detections}" if status.detections else ""
+        click.echo(f"Scored   {status.scored:,} of {unlabelled:,}{by}")
     click.echo(f"Project  {status.project_id or 'none yet'}")
     click.echo(f"Next     {status.next}")
 

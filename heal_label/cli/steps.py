@@ -1,13 +1,12 @@
-"""The commands that change a workspace."""
+"""The commands of the loop."""
 
 from pathlib import Path
 
 import click
 
 from heal_label.cli import wording
-from heal_label.cli.common import json_option, named_folder, open_workspace, show
+from heal_label.cli.common import PATH, json_option, named_folder, open_workspace, show
 
-_PATH = click.Path(path_type=Path)
 _SETTING = " [default: from heal-label.toml]"
 
 _size = click.option("-n", type=click.IntRange(0), help="How many tasks should wait." + _SETTING)
@@ -30,7 +29,7 @@ _max_seconds = click.option(
     "[default: kitti-small, or kitti with a .pth]",
 )
 @click.option("--classes", metavar="A,B", help="What to label. [default: Car,Pedestrian,Cyclist]")
-@click.option("--checkpoint", type=_PATH, help="An OpenPCDet .pth or a heal-label .safetensors.")
+@click.option("--checkpoint", type=PATH, help="An OpenPCDet .pth or a heal-label .safetensors.")
 def init(preset: str | None, classes: str | None, checkpoint: Path | None) -> None:
     """Make a workspace."""
     from heal_label.api import Workspace
@@ -51,32 +50,18 @@ def init(preset: str | None, classes: str | None, checkpoint: Path | None) -> No
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
-@click.option("--labelled", is_flag=True, help="Take the KITTI labels that lie beside the scans.")
-@click.option("--split", type=click.Choice(["train", "val"]), help="[default: train]")
-@click.option("--ids", type=_PATH, help="A file that lists the names to take, one a line.")
-@click.option("--sequence", help="The recording that they belong to. [default: their folder]")
-@json_option
-def add(
-    paths: tuple[Path, ...],
-    labelled: bool,
-    split: str | None,
-    ids: Path | None,
-    sequence: str | None,
-    as_json: bool,
-) -> None:
-    """Add .bin scans, folders of them, or KITTI folders."""
-    workspace = open_workspace()
-    show(workspace.add(*paths, labelled=labelled, split=split, ids=ids, sequence=sequence), as_json)
-
-
-@click.command()
 @_max_frames
 @_max_seconds
+@click.option("--own-model", is_flag=True, help="Stop using imported detections.")
 @json_option
-def score(max_frames: int | None, max_seconds: float | None, as_json: bool) -> None:
+def score(
+    max_frames: int | None, max_seconds: float | None, own_model: bool, as_json: bool
+) -> None:
     """Score the frames that the current model has not scored."""
-    show(open_workspace().score(max_frames, max_seconds), as_json)
+    workspace = open_workspace()
+    if own_model:
+        workspace.use_own_model()
+    show(workspace.score(max_frames, max_seconds), as_json)
 
 
 @click.command()
@@ -120,12 +105,3 @@ def cycle(
 ) -> None:
     """Pull, train, rescore and push."""
     show(open_workspace().cycle(n, epochs, max_frames, max_seconds), as_json)
-
-
-@click.command()
-@click.option("--format", "format_name", required=True, type=click.Choice(["openpcdet"]))
-@click.argument("out", type=click.Path(file_okay=False, path_type=Path))
-@json_option
-def export(format_name: str, out: Path, as_json: bool) -> None:
-    """Write the labelled frames to the folder OUT."""
-    show(open_workspace().export(out, format_name), as_json)

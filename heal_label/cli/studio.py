@@ -59,7 +59,7 @@ def _local_server(root: Path, port: int | None) -> Iterator[Server]:
 
     if not installation.is_installed():
         terminal.note(f"Installing Label Studio {installation.VERSION}, once: 1 GB, a few minutes.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # or the server would outlive us
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to stop the server in order
     with server.started(root, port) as running:
         terminal.note("Starting Label Studio.")
         yield running

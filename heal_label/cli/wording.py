@@ -1,6 +1,7 @@
 """The steps' reports as sentences."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import singledispatch
 
 from heal_label.loop.reports import Added, Cycled, Exported, Pulled, Pushed, Scored, Trained
@@ -8,6 +9,7 @@ from heal_label.loop.reports import Added, Cycled, Exported, Pulled, Pushed, Sco
 Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported
 
 _MUCH_OUTSIDE = 0.25
+_GROUND_TOLERANCE_M = 0.7
 
 
 def count(number: int, noun: str) -> str:
@@ -23,6 +25,16 @@ def second_view(name: str) -> str:
     return "a left-right mirror, as this model sees only ahead" if name == "mirror" else f"a {name}"
 
 
+def missing(number: int) -> str:
+    return f"{count(number, 'frame')} whose file has gone or changed; `add` finds moved ones again"
+
+
+def _unknown(classes: Mapping[str, int], fate: str) -> Iterator[str]:
+    if classes:
+        listed = ", ".join(f"{name} ({number:,})" for name, number in sorted(classes.items()))
+        yield f"Not among the classes, and {fate}: {listed}. Rename one with --map FROM=TO."
+
+
 @singledispatch
 def describe(report: Report) -> Iterator[str]:
     raise NotImplementedError(type(report))
@@ -32,8 +44,32 @@ def describe(report: Report) -> Iterator[str]:
 def _(report: Added) -> Iterator[str]:
     known = f"; {report.known:,} had been added before" if report.known else ""
     yield f"Added {count(report.new, 'frame')}{known}."
+    if report.moved:
+        yield f"Found in a new place: {count(report.moved, 'frame')}."
+    if report.changed:
+        yield f"Changed since they were added, so taken as new: {count(report.changed, 'file')}."
     if report.labelled:
-        yield f"Took in the labels of {count(report.labelled, 'frame')}."
+        validation = f", {report.validation:,} of them for validation" if report.validation else ""
+        yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
+    yield from _unknown(report.unknown_classes, "kept but not trained on")
+    if report.labelled and report.unlabelled_classes:
+        yield (
+            f"They do not count as labelled for {', '.join(report.unlabelled_classes)}. If they "
+            "are, add them again with --map or --labelled-for."
+        )
+    if report.tilted_boxes:
+        yield f"Leaning by more than 5°, and stood upright: {count(report.tilted_boxes, 'box')}."
+    for (low, high), number in Counter(report.intensity_ranges.values()).items():
+        if (low, high) != (0, 1):
+            yield f"Intensity is read as {low:g} to {high:g} in {count(number, 'source')}."
+    if report.recentred:
+        yield f"In map coordinates, and centred until export: {count(report.recentred, 'frame')}."
+    if abs(offset_m := report.ground_offset_m) > _GROUND_TOLERANCE_M:
+        yield (
+            f"The ground seems to lie {abs(offset_m):.1f} m too {'high' if offset_m > 0 else 'low'}"
+            f" for the model. If so, add these again, with the Z of --mount X,Y,Z changed by "
+            f"{-offset_m:+.1f}."
+        )
     if report.outside_share > _MUCH_OUTSIDE:
         yield (
             f"{report.outside_share:.0%} of the points lie outside the model's range or the "
@@ -44,8 +80,13 @@ def _(report: Added) -> Iterator[str]:
 @describe.register
 def _(report: Scored) -> Iterator[str]:
     if report.scored:
-        view = second_view(report.second_view)
-        yield f"Scored {count(report.scored, 'frame')}. The second view is {view}."
+        view = (
+            f" The second view is {second_view(report.second_view)}." if report.second_view else ""
+        )
+        yield f"Scored {count(report.scored, 'frame')}.{view}"
+    yield from _unknown(report.unknown_classes, "left out")
+    if report.missing:
+        yield f"Set aside: {missing(report.missing)}."
     if report.remaining:
         yield f"Left unscored by this model, and so unranked: {count(report.remaining, 'frame')}."
     elif not report.scored:
@@ -85,7 +126,7 @@ def _(report: Trained) -> Iterator[str]:
 @describe.register
 def _(report: Cycled) -> Iterator[str]:
     yield from describe(report.pulled)
-    yield from describe(report.trained) if report.trained else ["No new labels, so no training."]
+    yield from describe(report.trained) if report.trained else ["There was no training to do."]
     yield from describe(report.scored) if report.scored else []
     yield from describe(report.pushed)
 
@@ -93,6 +134,8 @@ def _(report: Cycled) -> Iterator[str]:
 @describe.register
 def _(report: Exported) -> Iterator[str]:
     yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
+    if report.unlabelled_classes:
+        yield f"None of them was labelled for {', '.join(report.unlabelled_classes)}."
 
 
 def problems(report: Report) -> list[str]:

@@ -86,7 +86,12 @@ class AnnotationTool(Protocol):
     ) -> list[int]:
         """Create tasks, with ranks in 0..1 by key, and return their ids."""
 
+    def withdraw(self, task_id: int) -> bool:
+        """Delete a task unless someone has worked on it. Returns whether it is gone."""
+
     def rerank(self, tasks: Mapping[int, Task], ranks: Mapping[str, float], ranking: str) -> None:
         """Give tasks a place in a new ranking, without disturbing anyone who has one open."""
 
     def serve_by(self, ranking: str) -> None: ...
+
+    def served_by(self) -> str | None: ...

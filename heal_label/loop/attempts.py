@@ -5,11 +5,14 @@ from typing import TypeVar
 
 from heal_label.errors import HealLabelError
 from heal_label.progress import Progress
+from heal_label.workspace import frames
+from heal_label.workspace.store import Store
 
 _Result = TypeVar("_Result")
 
 
 def successes(
+    store: Store,
     attempt: Callable[[str], _Result],
     frame_ids: Sequence[str],
     count: int,
@@ -26,3 +29,6 @@ def successes(
                 break
             except HealLabelError as problem:
                 problems.append(str(problem))
+                if isinstance(problem, frames.MissingFrameError):
+                    with store.db:
+                        frames.set_missing(store, frame_id, True)

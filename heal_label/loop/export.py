@@ -1,50 +1,147 @@
-"""Writing the labelled frames out for other tools."""
+"""Writing frames out for other tools, with their labels or with predictions."""
 
-from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
-from heal_label.formats import openpcdet
+from heal_label.formats.clouds.cloud import Cloud
+from heal_label.formats.destination import filled
+from heal_label.formats.labels.classes import ClassNames
+from heal_label.formats.labels.records import Outgoing
+from heal_label.formats.labels.writing import WRITERS, Writer
+from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
+from heal_label.loop import detectors, views
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
-from heal_label.workspace import frames, labels
+from heal_label.workspace import cameras, exports, frames, labels, scores
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.labels import Revision
 from heal_label.workspace.store import Store
 
 _SPLITS = "train", "val"
 
+_Content = Callable[[Frame, Points], Revision]
+"""The boxes of a frame, with where and for which classes they are complete."""
 
-def export(store: Store, format_name: str, folder: Path, progress: Progress) -> Exported:
-    """The format cannot say "unknown", so what nobody was asked about is left out."""
-    if format_name != "openpcdet":
-        raise HealLabelError(f"There is no export format {format_name!r}. Use openpcdet.")
-    revisions = [labels.get(store, id_) for x in _SPLITS for id_ in labels.current_ids(store, x)]
+
+@dataclass(frozen=True)
+class Options:
+    """See `Workspace.export`."""
+
+    format: str
+    predictions: bool
+    split: str | None
+    coordinates: str
+    class_map: Mapping[str, str]
+
+
+def export(store: Store, folder: Path, options: Options, progress: Progress) -> Exported:
+    for name, value, choices in (
+        ("format", options.format, list(WRITERS)),
+        ("split", options.split or "train", _SPLITS),
+        ("coordinates", options.coordinates, ("source", "workspace")),
+    ):
+        if value not in choices:
+            raise HealLabelError(f"Use {' or '.join(choices)} as the {name}, not {value!r}.")
+    report, splits = Exported(str(folder)), [options.split] if options.split else _SPLITS
+    frame_ids, content = (
+        _predictions(store, splits) if options.predictions else _labels(store, splits, report)
+    )
+    writer, names, frame_of_cloud = WRITERS[options.format], exports.names(store), {}
+
+    def outgoing(listing: list[dict[str, Any]]) -> Iterator[Outgoing]:
+        for frame in (frames.get(store, x) for x in progress(frame_ids, "Exporting")):
+            try:
+                ready, revision = _prepared(store, frame, names[frame.id], content, writer, options)
+            except HealLabelError as problem:
+                report.problems.append(str(problem))
+                continue
+            yield ready
+            frame_of_cloud[Cloud.of(ready.values, ready.name).id] = frame.id
+            origin = {"name": ready.name, "frame": frame.id, "path": frame.path}
+            listing.append(
+                origin | {"region": revision.region.corners_xy_m, "classes": revision.classes}
+            )
+        report.frames = len(listing)
+        if not listing:
+            raise HealLabelError("\n".join(report.problems))
+        exports.remember_clouds(store, frame_of_cloud, options.coordinates == "workspace")
+
+    kind = f"{options.format} {'predictions' if options.predictions else 'labels'}"
+    with filled(folder, kind) as (staging, listing):
+        writer.write(staging, outgoing(listing))
+    return report
+
+
+def _labels(store: Store, splits: Sequence[str], report: Exported) -> tuple[list[str], _Content]:
+    """No format can say "unknown", so a frame is left out if it lacks a class that others have."""
+    ids = [id_ for split in splits for id_ in labels.current_ids(store, split)]
+    revisions = {x.frame: x for x in (labels.get(store, id_) for id_ in ids)}
     if not revisions:
         raise HealLabelError("There are no labels to export yet. Run `heal-label pull` first.")
-    name_counts = Counter(frames.get(store, x.frame).name.casefold() for x in revisions)
+    asked = {name for revision in revisions.values() for name in revision.classes}
+    report.unlabelled_classes = [x for x in store.settings.classes if x not in asked]
 
-    report = Exported(str(folder))
-    written: dict[str, list[str]] = {split: [] for split in _SPLITS}
-    for revision in progress(revisions, "Exporting"):
-        frame = frames.get(store, revision.frame)
-        if unasked := [name for name in store.settings.classes if name not in revision.classes]:
-            report.problems.append(
-                f"{frame.name} was not labelled for {', '.join(unasked)}, which would pass as "
+    def content(frame: Frame, points: Points) -> Revision:
+        revision = revisions[frame.id]
+        if lacking := [x for x in store.settings.classes if x in asked - set(revision.classes)]:
+            raise HealLabelError(
+                f"{frame.name} was not labelled for {', '.join(lacking)}, which would pass as "
                 "background. To export it, take that out of the classes in heal-label.toml."
             )
-            continue
-        points = frames.load_points(store, frame)
-        kept = revision.region.contains(points) | points_in_boxes(
-            points, revision.boxes.geometry
-        ).any(0)
-        name = (
-            frame.name
-            if name_counts[frame.name.casefold()] == 1
-            else f"{frame.name}_{frame.id[:8]}"
-        )
-        openpcdet.write_frame(folder, name, points[kept], revision.boxes)
-        written[frame.split].append(name)
-        report.frames += 1
-    for split, names in written.items():
-        openpcdet.write_split(folder, split, sorted(names))
-    return report
+        return revision
+
+    return list(revisions), content
+
+
+def _predictions(store: Store, splits: Sequence[str]) -> tuple[Sequence[str], _Content]:
+    """The pre-annotations that each frame would get now."""
+    source, states = views.current(store), frames.states_in_recording_order(store)
+    present = (frames.get(store, id_) for id_, state in states.items() if state != "missing")
+    if not (frame_ids := source.ready_for([x.id for x in present if x.split in splits])):
+        raise HealLabelError("There are no frames to predict. Add some: heal-label add PATH")
+
+    def content(frame: Frame, points: Points) -> Revision:
+        region = frame.region_within(detectors.region(store))
+        if scores.is_current(store, frame.id):
+            both = scores.detections(store, frame.id)
+        else:
+            both = views.confident(store, source.detect(frame, points[region.contains(points)]))
+        boxes = views.pre_annotations(store, both)
+        return Revision(frame.id, boxes, region, store.settings.classes, "prediction")
+
+    return frame_ids, content
+
+
+def _prepared(
+    store: Store, frame: Frame, name: str, content: _Content, writer: Writer, options: Options
+) -> tuple[Outgoing, Revision]:
+    cloud, camera = frames.load_cloud(store, frame), cameras.find(store, frame.id)
+    points = frames.points_of(store, frame, cloud)
+    revision = content(frame, points)
+    renamed = map(ClassNames([], options.class_map), revision.boxes.labels.tolist())
+    cuboids = replace(Cuboids.of(revision.boxes), labels=list(renamed))
+
+    values = cloud.values.copy()
+    if options.coordinates == "workspace":
+        values, camera = points.copy(), camera and camera.moved(frame.placement)
+    elif frame.placement is not None:
+        cuboids = cuboids.moved(np.linalg.inv(frame.placement))
+    values[:, 3] = (points if writer.is_for_training else cloud.values)[:, 3]
+    if not options.predictions:  # what nobody was shown must not pass as background
+        kept = revision.region.contains(points)
+        kept[~kept] = points_in_boxes(points[~kept], revision.boxes.geometry).any(0)
+        if not len(values := values[kept]):
+            raise HealLabelError(f"{name} has no point where it was labelled. Check its mount.")
+
+    ready = Outgoing(
+        name, frame.split, values, cuboids, options.predictions, camera, revision.image_notes
+    )
+    writer.require_writable(ready)
+    return ready, revision

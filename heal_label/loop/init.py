@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heal_label.errors import HealLabelError
 from heal_label.loop import detectors
-from heal_label.workspace import models, settings
+from heal_label.workspace import frames, models, settings
 from heal_label.workspace.overview import UNTRAINED_FACT
 from heal_label.workspace.store import DATABASE_NAME, Store
 
@@ -15,11 +15,6 @@ def init(
 ) -> Store:
     if (root / settings.FILE_NAME).exists():
         raise HealLabelError(f"{root.resolve()} is a workspace already. Name another with -w.")
-    if (root / DATABASE_NAME).exists():
-        raise HealLabelError(
-            f"{root.resolve()} has a {DATABASE_NAME} but no {settings.FILE_NAME}. Restore that "
-            "file, or name another folder with -w."
-        )
     preset = preset or (
         "kitti" if checkpoint and checkpoint.suffix != ".safetensors" else "kitti-small"
     )
@@ -37,10 +32,17 @@ def init(
 
     root.mkdir(parents=True, exist_ok=True)
     store = Store(root, chosen)
-    if detector and useful:
-        store.set_fact(UNTRAINED_FACT, untrained)
-        origin = checkpoint.name if checkpoint else "starter weights"
-        models.add(store, detector.with_classes(classes), 0, origin)
-    with store.new_file(settings.FILE_NAME) as file:
-        file.write_text(text, "utf-8")
+    with store.exclusive():
+        if frames.states_in_recording_order(store):
+            raise HealLabelError(
+                f"{store.root} has a {DATABASE_NAME} but no {settings.FILE_NAME}. Restore that "
+                "file, or name another folder with -w."
+            )
+        models.forget_all(store)  # the first of an `init` that was cut short
+        if detector and useful:
+            store.set_fact(UNTRAINED_FACT, untrained)
+            origin = checkpoint.name if checkpoint else "starter weights"
+            models.add(store, detector.with_classes(classes), 0, origin)
+        with store.new_file(settings.FILE_NAME) as file:
+            file.write_text(text, "utf-8")
     return store

@@ -1,9 +1,8 @@
 """Bringing finished work back as labels."""
 
-from collections.abc import Collection
-
 from heal_label.errors import HealLabelError
 from heal_label.loop.annotation_tool import AnnotationTool, Outcome
+from heal_label.loop.deliveries import recognise_arrivals
 from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
 from heal_label.workspace import frames, labels, tasks
@@ -14,18 +13,23 @@ from heal_label.workspace.tasks import State
 def pull(store: Store, tool: AnnotationTool) -> Pulled:
     """The tool's project must be open."""
     stamps, report = tool.stamps(), Pulled()
-    _recognise_arrivals(store, tool, stamps)
+    recognise_arrivals(store, tool, stamps)
 
-    changed = {}
+    known_tasks = {x.remote_id: x for x in tasks.standings(store) if x.remote_id is not None}
+    unlisted = {id_ for id_, x in known_tasks.items() if x.state is not State.GONE} - stamps.keys()
+    # Asked after by id, since a listing that changes between two of its pages passes tasks over.
+    deleted = unlisted - tool.keys(unlisted).keys()
+    passed_over = unlisted - deleted
     with store.db:
-        for known in tasks.standings(store):
-            if known.remote_id in stamps:
-                if known.remote_stamp != stamps[known.remote_id]:
-                    changed[known.remote_id] = tasks.get(store, known.key)
-            elif known.state is not State.GONE:
-                report.deleted += known.state in (State.WAITING, State.SKIPPED)
-                tasks.set_state(store, known.key, State.GONE)
+        for known in (known_tasks[id_] for id_ in deleted):
+            report.deleted += known.state in (State.WAITING, State.SKIPPED)
+            tasks.set_state(store, known.key, State.GONE)
 
+    changed = {
+        id_: tasks.get(store, known.key)
+        for id_, known in known_tasks.items()
+        if id_ in passed_over or stamps.get(id_, known.remote_stamp) != known.remote_stamp
+    }
     for outcome in tool.outcomes(changed):
         try:
             with store.db:
@@ -33,17 +37,6 @@ def pull(store: Store, tool: AnnotationTool) -> Pulled:
         except HealLabelError as problem:  # the task stays unpulled, and is tried again next time
             report.problems.append(str(problem))
     return report
-
-
-def _recognise_arrivals(store: Store, tool: AnnotationTool, remote_ids: Collection[int]) -> None:
-    """Find the tasks of a push that ended before it heard their ids."""
-    standings = tasks.standings(store)
-    if unconfirmed := {known.key for known in standings if known.remote_id is None}:
-        strangers = set(remote_ids) - {known.remote_id for known in standings}
-        with store.db:
-            for remote_id, key in tool.keys(strangers).items():
-                if key in unconfirmed:
-                    tasks.set_arrived(store, key, remote_id)
 
 
 def _take(store: Store, outcome: Outcome, report: Pulled) -> None:

@@ -7,7 +7,25 @@ from dataclasses import dataclass, field
 class Added:
     new: int = 0
     known: int = 0
+    moved: int = 0
+    """Of the known frames, those whose file was found in a new place."""
+    changed: int = 0
+    """Of the new frames, those whose file had held another."""
     labelled: int = 0
+    validation: int = 0
+    """Of the labelled frames, those of the validation split."""
+    unknown_classes: dict[str, int] = field(default_factory=dict)
+    """How many boxes have each name that is not among the workspace's classes."""
+    unlabelled_classes: list[str] = field(default_factory=list)
+    """The workspace's classes that these frames do not count as labelled for."""
+    tilted_boxes: int = 0
+    """Those that leant by more than 5°, and were stood upright."""
+    intensity_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """By source: what is read as 0 and as 1."""
+    recentred: int = 0
+    """Frames in map coordinates, which were shifted to the origin."""
+    ground_offset_m: float = 0.0
+    """How far the ground lies above where the model expects it."""
     outside_share: float = 0.0
     """Of all points read, those that lie outside the region that is scored and labelled."""
     problems: list[str] = field(default_factory=list)
@@ -15,9 +33,13 @@ class Added:
 
 @dataclass
 class Scored:
-    second_view: str
+    second_view: str | None
+    """None for detections made elsewhere."""
     scored: int = 0
     remaining: int = 0
+    missing: int = 0
+    """Frames whose file has gone or changed. Each is among the problems only the first time."""
+    unknown_classes: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
@@ -65,4 +87,6 @@ class Cycled:
 class Exported:
     folder: str
     frames: int = 0
+    unlabelled_classes: list[str] = field(default_factory=list)
+    """The workspace's classes that no frame was labelled for, and that the export thus lacks."""
     problems: list[str] = field(default_factory=list)

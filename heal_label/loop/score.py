@@ -5,16 +5,14 @@ import time
 from functools import partial
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import Detector, detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.loop import detectors
+from heal_label.loop import detectors, views
 from heal_label.loop.attempts import successes
 from heal_label.loop.reports import Scored
 from heal_label.progress import Progress
 from heal_label.selection.heal import HealScore, heal_score
-from heal_label.workspace import frames, scores
-from heal_label.workspace.overview import SCORED_BY_FACT
+from heal_label.workspace import frames, overview, scores
 from heal_label.workspace.settings import Settings
 from heal_label.workspace.store import Store
 
@@ -26,36 +24,33 @@ def score(
     max_seconds: float | None = None,
 ) -> Scored:
     """Every queued frame, so that the queue can be re-ranked, then the pool within the budget."""
-    model, settings = detectors.require_model(store), store.settings.scoring
+    source, settings = views.current(store), store.settings.scoring
     max_frames = settings.max_frames if max_frames is None else max_frames
     max_seconds = settings.max_seconds if max_seconds is None else max_seconds
-    queued, pool = scores.unscored(store, "queued"), scores.unscored(store, "pool")
-    scorer, report = scores.register_scorer(store, model.id), Scored(model.second_view)
+    frames.look_for_missing(store)
+    scorer, report = scores.register_scorer(store), Scored(source.second_view)
+    queued, pool = (source.ready_for(scores.unscored(store, x)) for x in ("queued", "pool"))
 
-    if queued or pool:
-        one = partial(_score_frame, store, detectors.load_current(store), scorer)
-        for _ in successes(one, queued, len(queued), report.problems, progress, "Rescoring"):
-            report.scored += 1
-        deadline = time.monotonic() + (max_seconds or math.inf)
-        for _ in successes(
-            one, pool, max_frames or len(pool), report.problems, progress, "Scoring"
-        ):
-            report.scored += 1
-            if time.monotonic() > deadline:
-                break
-    report.remaining = len(queued) + len(pool) - report.scored
+    attempts = partial(successes, store, partial(_score_frame, store, source, scorer))
+    for _ in attempts(queued, len(queued), report.problems, progress, "Rescoring"):
+        report.scored += 1
+    deadline = time.monotonic() + (max_seconds or math.inf)
+    for _ in attempts(pool, max_frames or len(pool), report.problems, progress, "Scoring"):
+        report.scored += 1
+        if time.monotonic() > deadline:
+            break
     with store.db:
-        store.set_fact(SCORED_BY_FACT, scorer)
+        store.set_fact(overview.SCORED_BY_FACT, scorer)
+    status = overview.status(store)
+    report.remaining = status.frames["pool"] + status.frames["queued"] - status.scored
+    report.missing, report.unknown_classes = status.missing_frames, dict(source.unknown_classes)
     return report
 
 
-def _score_frame(store: Store, detector: Detector, scorer: int, frame_id: str) -> None:
+def _score_frame(store: Store, source: views.Source, scorer: int, frame_id: str) -> None:
     frame = frames.get(store, frame_id)
-    points = frames.load_points_within(store, frame, frame.region_within(detector.region))
-    first, second = (
-        view[view.scores >= store.settings.scoring.min_confidence]
-        for view in detect_both_views(detector, points)
-    )
+    points = frames.load_points_within(store, frame, frame.region_within(detectors.region(store)))
+    first, second = views.confident(store, source.detect(frame, points))
     result = compare_views(first, second, points, store.settings)
     cause = result.conflicts[0].cause if result.conflicts else None
     scores.save(store, frame_id, scorer, result.value, cause, (first, second))

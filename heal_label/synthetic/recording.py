@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heal_label.detection.detector import Example
-from heal_label.formats import kitti
+from heal_label.formats.labels import kitti
+from heal_label.formats.labels.records import Outgoing
 from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.cuboids import Cuboids
 from heal_label.progress import Progress, silent
 from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, CAR_ROOF_M, street_scene
 
@@ -21,7 +23,8 @@ class Recording:
     def write(self, progress: Progress = silent) -> None:
         for index in progress(range(self.length), "Making scenes"):
             scene = self._scene(index)
-            kitti.write_frame(self.folder, f"{index:06}", scene.points, scene.boxes)
+            frame = Outgoing(f"{index:06}", "train", scene.points, Cuboids.of(scene.boxes))
+            kitti.write_frame(self.folder, frame)
 
     def boxes(self, name: str) -> Boxes:
         return self._scene(int(name)).boxes

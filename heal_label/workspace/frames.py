@@ -2,27 +2,45 @@
 
 from __future__ import annotations
 
-import hashlib
+import json
+import re
 import sqlite3
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from heal_label.arrays import Points
+import numpy as np
+
+from heal_label.arrays import Floats, Points
 from heal_label.errors import HealLabelError
-from heal_label.formats.points import SUFFIX, parse_points
+from heal_label.formats.clouds import bags
+from heal_label.formats.clouds.cloud import Cloud
+from heal_label.formats.clouds.reading import read_cloud
 from heal_label.geometry.region import Region
+from heal_label.workspace import sources
 from heal_label.workspace.columns import region_from, region_text
-from heal_label.workspace.store import Store
+from heal_label.workspace.store import FRAMES, Store
 
 
-@dataclass(frozen=True)
+class MissingFrameError(HealLabelError):
+    """The file of a frame that has no copy in the workspace has gone, or has changed."""
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
+    """See the table `frames`."""
+
     id: str
     name: str
     path: str
+    columns: int | None
+    source: str
     sequence: str
+    placement: Floats | None
     camera_view: Region | None
     split: str
+    is_kept: bool = False
+    is_missing: bool = False
 
     def region_within(self, model_region: Region) -> Region:
         """What is scored, shown and labelled of this frame."""
@@ -30,33 +48,62 @@ class Frame:
         return model_region if view is None else view.intersection(model_region)
 
 
-def content_id(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
 def find(store: Store, frame_id: str) -> Frame | None:
-    row = store.db.execute("SELECT * FROM frames WHERE id = ?", [frame_id]).fetchone()
-    return None if row is None else _from_row(row)
+    return next(iter(_where(store, "id = ?", frame_id)), None)
 
 
 def get(store: Store, frame_id: str) -> Frame:
     frame = find(store, frame_id)
-    assert frame is not None, "ids come from the database, which deletes no frame"
+    assert frame is not None, "ids come from the database"
     return frame
+
+
+def from_file(store: Store, path: str) -> list[Frame]:
+    return _where(store, "path = ?", path)
+
+
+def of_source(store: Store, source: str) -> list[Frame]:
+    return _where(store, "source = ?", source)
+
+
+def has_any(store: Store, source: str) -> bool:
+    return bool(store.db.execute("SELECT 1 FROM frames WHERE source = ?", [source]).fetchone())
 
 
 def save(store: Store, frame: Frame) -> None:
     """Put a new frame at the end of its sequence, or update a known one."""
-    view = frame.camera_view and region_text(frame.camera_view)
+    texts = {
+        "placement": None if frame.placement is None else json.dumps(frame.placement.tolist()),
+        "camera_view": frame.camera_view and region_text(frame.camera_view),
+    }
     store.db.execute(
         """INSERT INTO frames VALUES (
-            :id, :name, :path, :sequence,
+            :id, :name, :path, :columns, :source, :sequence,
             (SELECT COALESCE(MAX(position) + 1, 0) FROM frames WHERE sequence = :sequence),
-            :camera_view, :split
-        ) ON CONFLICT (id) DO UPDATE
-        SET path = :path, camera_view = :camera_view, split = :split""",
-        {**vars(frame), "camera_view": view},
+            :placement, :camera_view, :split, :is_kept, :is_missing
+        ) ON CONFLICT (id) DO UPDATE SET
+            name = :name, path = :path, columns = :columns, source = :source,
+            placement = :placement, camera_view = :camera_view, split = :split,
+            is_missing = :is_missing""",
+        vars(frame) | texts,
     )
+
+
+def set_missing(store: Store, frame_id: str, is_missing: bool) -> None:
+    store.db.execute("UPDATE frames SET is_missing = ? WHERE id = ?", [is_missing, frame_id])
+
+
+def delete_if_missing(store: Store, frame_id: str) -> None:
+    """No task or label refers to such a frame, as those have their copy."""
+    store.db.execute("DELETE FROM frames WHERE id = ? AND is_missing AND NOT is_kept", [frame_id])
+
+
+def look_for_missing(store: Store) -> None:
+    """A disk may have been mounted again, or a file put back."""
+    with store.db:
+        for frame in _where(store, "is_missing"):
+            if is_readable(store, frame):
+                set_missing(store, frame.id, False)
 
 
 def states_in_recording_order(store: Store) -> dict[str, str]:
@@ -64,8 +111,36 @@ def states_in_recording_order(store: Store) -> dict[str, str]:
     return {row["id"]: row["state"] for row in store.db.execute(query)}
 
 
+def load_cloud(store: Store, frame: Frame) -> Cloud:
+    path = store.root / (_copy_path(frame) if frame.is_kept else frame.path)
+    try:
+        if (cloud := read_cloud(path, frame.columns)).id == frame.id:
+            return cloud
+    except HealLabelError:
+        pass
+    cause = "has changed or cannot be read" if path.exists() else "is gone"
+    if frame.is_kept:
+        raise HealLabelError(f"{path} {cause}. Restore it, or add {frame.path} again.")
+    raise MissingFrameError(f"{path} {cause}. Put it back, or add it as and where it is now.")
+
+
+def is_readable(store: Store, frame: Frame) -> bool:
+    with suppress(HealLabelError):
+        return bool(load_cloud(store, frame))
+    return False
+
+
+def has_its_file(store: Store, frame: Frame) -> bool:
+    path = store.root / frame.path
+    return path.exists() if bags.is_bag(path) else is_readable(store, replace(frame, is_kept=False))
+
+
+def points_of(store: Store, frame: Frame, cloud: Cloud) -> Points:
+    return cloud.points(frame.placement, sources.intensity_range(store, frame.source))
+
+
 def load_points(store: Store, frame: Frame) -> Points:
-    return parse_points(_content(store, frame), store.root / frame.path)
+    return points_of(store, frame, load_cloud(store, frame))
 
 
 def load_points_within(store: Store, frame: Frame, region: Region) -> Points:
@@ -75,30 +150,32 @@ def load_points_within(store: Store, frame: Frame, region: Region) -> Points:
 
 def keep_copy(store: Store, frame: Frame) -> None:
     """Copy a frame into the workspace, so that its labels never depend on someone else's file."""
-    path = f"frames/{frame.id}{SUFFIX}"
-    if frame.path != path:
-        with store.new_file(path) as copy:
-            copy.write_bytes(_content(store, frame))
-        store.db.execute("UPDATE frames SET path = ? WHERE id = ?", [path, frame.id])
+    if not frame.is_kept:
+        write_copy(store, frame, load_cloud(store, frame))
 
 
-def has_own_copy(store: Store, frame: Frame) -> bool:
-    return not Path(frame.path).is_absolute() and (store.root / frame.path).is_file()
+def write_copy(store: Store, frame: Frame, cloud: Cloud) -> None:
+    with store.new_file(_copy_path(frame)) as path:
+        np.save(path, cloud.values)
+    store.db.execute("UPDATE frames SET is_kept = TRUE WHERE id = ?", [frame.id])
 
 
-def _content(store: Store, frame: Frame) -> bytes:
-    path = store.root / frame.path
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise HealLabelError(
-            f"Cannot read {path}: {error.strerror}. If it has moved, add it from its new place."
-        ) from error
-    if content_id(content) != frame.id:
-        raise HealLabelError(f"{path} has changed since it was added. Put the original back.")
-    return content
+def is_copy(path: Path) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{32}\.npy", path.name)) and path.parent.name == FRAMES
+
+
+def _copy_path(frame: Frame) -> str:
+    return f"{FRAMES}/{frame.id}.npy"
+
+
+def _where(store: Store, condition: str, *parameters: object) -> list[Frame]:
+    rows = store.db.execute(f"SELECT * FROM frames WHERE {condition}", parameters)
+    return list(map(_from_row, rows))
 
 
 def _from_row(row: sqlite3.Row) -> Frame:
-    view = None if row["camera_view"] is None else region_from(row["camera_view"])
-    return Frame(row["id"], row["name"], row["path"], row["sequence"], view, row["split"])
+    columns = dict(row)
+    del columns["position"]
+    columns["placement"] = row["placement"] and np.array(json.loads(row["placement"]))
+    columns["camera_view"] = row["camera_view"] and region_from(row["camera_view"])
+    return Frame(**columns)

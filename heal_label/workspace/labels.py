@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from heal_label.detection.detector import Example
+from heal_label.formats.camera import ImageNotes
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
 from heal_label.workspace import frames
@@ -26,13 +27,15 @@ class Revision:
     """The key of the task that it answers."""
     doubtful: Sequence[int] = ()
     """Rows of `boxes` whose height was fitted to hardly any points."""
+    image_notes: ImageNotes | None = None
 
 
 def append(store: Store, revision: Revision) -> None:
     frames.keep_copy(store, frames.get(store, revision.frame))
     store.db.execute(
-        """INSERT INTO revisions (frame, based_on, task, source, boxes, doubtful, region, classes)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        """INSERT INTO revisions (
+            frame, based_on, task, source, boxes, doubtful, region, classes, image_notes
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
             revision.frame,
             revision.based_on,
@@ -42,6 +45,7 @@ def append(store: Store, revision: Revision) -> None:
             json.dumps(revision.doubtful),
             region_text(revision.region),
             json.dumps(revision.classes),
+            json.dumps(revision.image_notes),
         ],
     )
 
@@ -57,6 +61,7 @@ def get(store: Store, revision_id: int) -> Revision:
         row["based_on"],
         row["task"],
         tuple(json.loads(row["doubtful"])),
+        json.loads(row["image_notes"]),
     )
 
 

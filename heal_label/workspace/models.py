@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from heal_label.detection.detector import Detector
 from heal_label.geometry.region import Region
 from heal_label.workspace.columns import region_from, region_text
+from heal_label.workspace.overview import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
 
@@ -25,6 +26,12 @@ def current(store: Store) -> Model | None:
         return None
     region = region_from(row["region"])
     return Model(row["id"], row["round"], row["path"], region, row["second_view"])
+
+
+def forget_all(store: Store) -> None:
+    with store.db:
+        store.db.execute("DELETE FROM scorers")
+        store.db.execute("DELETE FROM models")
 
 
 def add(
@@ -47,4 +54,5 @@ def add(
             VALUES (?, ?, ?, ?, ?, ?, ?)""",
             [round_number, path, origin, region, view, settings, json.dumps(revisions)],
         )
+        store.set_fact(DETECTIONS_FACT, None)
     return path

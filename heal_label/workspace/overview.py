@@ -7,6 +7,8 @@ from heal_label.workspace.store import Store
 
 PROJECT_FACT = "project"
 UNTRAINED_FACT = "untrained_classes"
+DETECTIONS_FACT = "detections"
+"""Where detections made elsewhere are, while they take the place of the model's."""
 SCORED_BY_FACT = "scored_by"
 """The scorer that has been over the pool, as far as its budget allowed, since frames were added."""
 RANKED_BY_FACT = "ranked_by"
@@ -20,6 +22,10 @@ class Status:
     model: str | None
     project_id: int | None
     second_view: str | None
+    detections: str | None
+    """The place of the first view's, if the scores come from detections made elsewhere."""
+    missing_frames: int
+    """Those whose file has gone or changed. They are not among `frames`."""
     validation_frames: int
     scored: int
     """Frames in the pool or the queue that the current model has scored."""
@@ -40,12 +46,22 @@ class QueueEntry:
     cause: str | None
 
 
+def can_score(store: Store) -> bool:
+    return bool(store.fact(DETECTIONS_FACT)) or scorer_key(store)[0] is not None
+
+
+def scorer_key(store: Store) -> tuple[int | None, str]:
+    """All that decides a frame's score: the model, if it is ours, and the rest."""
+    if elsewhere := store.fact(DETECTIONS_FACT):
+        return None, f"{store.settings.scoring_method} {elsewhere['token']}"
+    (model_id,) = store.db.execute("SELECT MAX(id) FROM models").fetchone()
+    return model_id, store.settings.scoring_method
+
+
 def current_scorer(store: Store) -> int | None:
     """None until the current model has scored something under the current settings."""
-    row = store.db.execute(
-        "SELECT id FROM scorers WHERE model = (SELECT MAX(id) FROM models) AND method = ?",
-        [store.settings.scoring_method],
-    ).fetchone()
+    query = "SELECT id FROM scorers WHERE model IS ? AND method = ?"
+    row = store.db.execute(query, scorer_key(store)).fetchone()
     return None if row is None else int(row["id"])
 
 
@@ -59,7 +75,7 @@ def queue(store: Store, limit: int | None) -> list[QueueEntry]:
         """SELECT frames.id, name, value, frames.state, remote_id, cause FROM frame_states frames
         LEFT JOIN scores ON scores.frame = frames.id AND scorer = ?
         LEFT JOIN tasks ON tasks.frame = frames.id AND tasks.state IN ('waiting', 'skipped')
-        WHERE frames.state != 'labelled'
+        WHERE frames.state IN ('pool', 'queued')
         ORDER BY value DESC NULLS LAST, rank NULLS LAST, frames.id LIMIT ?""",
         [current_scorer(store), -1 if limit is None else limit],
     )
@@ -74,10 +90,13 @@ def status(store: Store) -> Status:
     labelled = "frames WHERE id IN (SELECT frame FROM revisions)"
     queued = "frame_states WHERE id IN (SELECT frame FROM tasks) AND state = 'queued'"
     frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled)}
-    frames["pool"] = count("frames") - sum(frames.values())
+    missing = count("frame_states WHERE is_missing AND state = 'missing'")
+    frames["pool"] = count("frames") - sum(frames.values()) - missing
+    elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
     scored = count(
-        "scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM revisions)",
+        """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM revisions)
+        AND frame NOT IN (SELECT id FROM frames WHERE is_missing)""",
         current_scorer(store),
     )
     new_labels = count(
@@ -87,11 +106,11 @@ def status(store: Store) -> Status:
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
 
-    if new_labels:
+    if new_labels and not elsewhere:
         step = "Learn from the new labels: heal-label cycle"
     elif not frames["pool"] and not frames["queued"]:
         step = "Add frames to choose from: heal-label add PATH"
-    elif model and needs_scoring(store):
+    elif can_score(store) and needs_scoring(store):
         step = "Score the frames with the current model: heal-label score"
     elif (frames["pool"] and not waiting) or not ranked:
         step = "Send the most useful frames to Label Studio: heal-label push"
@@ -103,6 +122,8 @@ def status(store: Store) -> Status:
         model=model["path"] if model else None,
         project_id=(store.fact(PROJECT_FACT) or {}).get("id"),
         second_view=model["second_view"] if model else None,
+        detections=elsewhere["first"] if elsewhere else None,
+        missing_frames=missing,
         validation_frames=count(f"{labelled} AND split = 'val'"),
         scored=scored,
         new_labels=new_labels,

@@ -2,16 +2,14 @@
 
 from heal_label.geometry.boxes import Boxes
 from heal_label.workspace.columns import boxes_from, boxes_text
-from heal_label.workspace.overview import current_scorer
+from heal_label.workspace.overview import SCORED_BY_FACT, current_scorer, scorer_key
 from heal_label.workspace.store import Store
 
 
-def register_scorer(store: Store, model_id: int) -> int:
-    with store.db:
-        store.db.execute(
-            "INSERT OR IGNORE INTO scorers (model, method) VALUES (?, ?)",
-            [model_id, store.settings.scoring_method],
-        )
+def register_scorer(store: Store) -> int:
+    if current_scorer(store) is None:
+        with store.db:
+            store.db.execute("INSERT INTO scorers (model, method) VALUES (?, ?)", scorer_key(store))
     scorer = current_scorer(store)
     assert scorer is not None
     return scorer
@@ -55,6 +53,21 @@ def save(
         store.db.execute(
             "REPLACE INTO detections VALUES (?, ?, ?)", [frame_id, *map(boxes_text, views)]
         )
+
+
+def forget(store: Store, frame_id: str) -> None:
+    """For a frame that is new, or that no longer looks as it did."""
+    store.db.execute("DELETE FROM scores WHERE frame = ?", [frame_id])
+    mark_pool_changed(store)
+
+
+def mark_pool_changed(store: Store) -> None:
+    store.set_fact(SCORED_BY_FACT, None)
+
+
+def is_current(store: Store, frame_id: str) -> bool:
+    query = "SELECT 1 FROM scores WHERE frame = ? AND scorer = ?"
+    return bool(store.db.execute(query, [frame_id, current_scorer(store)]).fetchone())
 
 
 def detections(store: Store, frame_id: str) -> tuple[Boxes, Boxes]:

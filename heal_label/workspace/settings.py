@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,6 +20,7 @@ from pydantic import (
     PositiveInt,
     ValidationError,
 )
+from pydantic_core import ErrorDetails
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.text import read_text
@@ -29,18 +31,59 @@ FILE_NAME = "heal-label.toml"
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _usable_as_class(name: str) -> str:
+    # Label Studio reads "$name" as a reference to a task's data.
+    if not name or name != name.strip() or not name.isprintable() or "$" in name:
+        raise ValueError(f"{name!r} is not a class name: use printable text without '$'")
+    return name
+
+
 def _usable_as_classes(names: tuple[str, ...]) -> tuple[str, ...]:
     if not names or len({name.casefold() for name in names}) < len(names):
         raise ValueError("name at least one class, and each only once")
-    for name in names:
-        # Label Studio reads "$name" as a reference to a task's data.
-        if not name or name != name.strip() or not name.isprintable() or "$" in name:
-            raise ValueError(f"{name!r} is not a class name: use printable text without '$'")
     return names
+
+
+_ClassName = Annotated[str, AfterValidator(_usable_as_class)]
 
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def _usable_as_columns(count: int) -> int:
+    if count and not 3 <= count <= 64:
+        raise ValueError("a point has from 3 to 64 values")
+    return count
+
+
+def _usable_as_range(values: tuple[float, ...]) -> tuple[float, ...]:
+    if values and (len(values) != 2 or values[0] >= values[1]):
+        raise ValueError("give two numbers, the lower first")
+    return values
+
+
+def _usable_as_mount(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) not in (0, 3, 6):
+        raise ValueError("give x, y and z in metres, then perhaps roll, pitch and yaw in degrees")
+    return values
+
+
+class Input(_Section):
+    """How to read users' files. What is empty or 0 is told from the files, or is not needed."""
+
+    columns: Annotated[int, AfterValidator(_usable_as_columns)] = 0
+    intensity_range: Annotated[tuple[float, ...], AfterValidator(_usable_as_range)] = ()
+    mount: Annotated[tuple[float, ...], AfterValidator(_usable_as_mount)] = ()
+    class_map: dict[str, _ClassName] = {}
+
+    def overridden(self, class_map: Mapping[str, str] | None = None, **options: object) -> Input:
+        given = {name: value for name, value in options.items() if value is not None}
+        given["class_map"] = {**self.class_map, **(class_map or {})}
+        try:
+            return Input.model_validate(self.model_dump() | given)
+        except ValidationError as error:
+            raise HealLabelError(f"Correct the option {_described(error.errors()[0])}.") from None
 
 
 class Scoring(_Section):
@@ -65,9 +108,10 @@ class Training(_Section):
 
 class Settings(_Section):
     preset: str
-    classes: Annotated[tuple[str, ...], AfterValidator(_usable_as_classes)]
+    classes: Annotated[tuple[_ClassName, ...], AfterValidator(_usable_as_classes)]
     device: str = "auto"
     seed: NonNegativeInt = 0
+    input: Input = Input()
     scoring: Scoring = Scoring()
     queue: Queue = Queue()
     training: Training = Training()
@@ -83,14 +127,29 @@ class Settings(_Section):
         except tomllib.TOMLDecodeError as error:
             raise HealLabelError(f"{source} is not valid TOML: {error}. Correct it.") from None
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, x['loc']))}: {x['msg']}" for x in error.errors())
-            raise HealLabelError(f"Correct {source}. {'; '.join(problems)}.") from None
+            problems = (f"{_line_of(x, text)}{_described(x)}" for x in error.errors())
+            raise HealLabelError(f"Correct {source}, {'; '.join(problems)}.") from None
 
     @property
     def scoring_method(self) -> str:
         """All that decides a frame's score, apart from the model."""
         method = self.scoring.model_dump(exclude={"max_frames", "max_seconds"})
         return json.dumps({"strategy": "heal", "classes": self.classes, **method}, sort_keys=True)
+
+
+def _described(error: ErrorDetails) -> str:
+    key = ".".join(x for x in error["loc"] if isinstance(x, str))
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}"
+
+
+def _line_of(error: ErrorDetails, text: str) -> str:
+    """Where a key stands, which tomllib does not tell."""
+    position = None
+    for key in (x for x in error["loc"] if isinstance(x, str)):
+        pattern = re.compile(rf"^[^#\n]*?\b{re.escape(key)}\b[\"']?\s*[]=.]", re.MULTILINE)
+        if found := pattern.search(text, position or 0):
+            position = found.start()
+    return "" if position is None else f"line {text.count(chr(10), 0, position) + 1}, "
 
 
 def initial_text(preset: str, classes: Sequence[str]) -> str:

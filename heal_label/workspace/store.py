@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,16 +24,21 @@ FORMAT_VERSION = 1
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
 DATABASE_NAME = "heal-label.db"
-PICTURES = "pictures"
+FRAMES, PICTURES, UNPACKED = "frames", "pictures", "unpacked"
+_SCRATCH = ".scratch"
+_FULL_BELOW_BYTES = 2**24
 
 
 class Store:
-    def __init__(self, root: Path, chosen: settings.Settings) -> None:
-        self.root, self.settings = root.resolve(), chosen
-        self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
-        self.db.row_factory = sqlite3.Row
-        self.db.execute("PRAGMA foreign_keys = ON")
-        self._migrate()
+    def __init__(self, root: Path, chosen: settings.Settings | None = None) -> None:
+        self.root = root.resolve()
+        with _failures_explained(self.root):
+            self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
+            self.db.row_factory = sqlite3.Row
+            self.db.execute("PRAGMA foreign_keys = ON")
+            self._migrate()
+        # Only now, as a newer release's settings would be refused for the wrong reason.
+        self.settings = chosen or settings.Settings.read(self.root / settings.FILE_NAME)
 
     @staticmethod
     def open(root: Path) -> Store:
@@ -40,9 +47,18 @@ class Store:
                 f"{root.resolve()} is not a workspace. Run `heal-label init` to make it one, or "
                 "name another with -w."
             )
-        if not (root / DATABASE_NAME).is_file():
+        if not (root / DATABASE_NAME).is_file() or not (root / DATABASE_NAME).stat().st_size:
             raise HealLabelError(f"{root / DATABASE_NAME} is missing. Restore it from a backup.")
-        return Store(root, settings.Settings.read(root / settings.FILE_NAME))
+        return Store(root)
+
+    @property
+    def scratch(self) -> Path:
+        """For unfinished files, while `exclusive`. What a killed command left there is removed."""
+        return self.root / _SCRATCH
+
+    def stored_path(self, path: Path) -> str:
+        """Relative if it lies within the workspace, so that it moves along."""
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def fact(self, name: str) -> Any:
         row = self.db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
@@ -54,26 +70,29 @@ class Store:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep out other commands that change the workspace. Those that read need not wait."""
-        try:
-            held = self._lock.acquire(timeout=0)
-        except TimeoutError:
-            raise HealLabelError(
-                f"Another heal-label command is changing {self.root}. Try again when it is done."
-            ) from None
-        with held:
-            yield
+        with _failures_explained(self.root):
+            try:
+                held = self._lock.acquire(timeout=0)
+            except TimeoutError:
+                raise HealLabelError(
+                    f"Another heal-label command is changing {self.root}. Try again after it."
+                ) from None
+            with held, self.db:  # a failure leaves no transaction open
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self.scratch.mkdir(exist_ok=True)
+                yield
 
     @contextmanager
     def new_file(self, relative_path: str) -> Iterator[Path]:
         """A path to write to. The file takes its real name only once it is whole and on disk."""
         path = self.root / relative_path
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".partial-{path.name}")
+        partial = self.scratch / path.name
         try:
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            partial.replace(path)
+            shutil.move(partial, path)  # a rename, unless the folder is a link to another disk
         finally:
             partial.unlink(missing_ok=True)
 
@@ -92,4 +111,24 @@ class Store:
         for step in range(version + 1, FORMAT_VERSION + 1):
             script = (TEMPLATES / "workspace" / f"schema_{step}.sql").read_text("utf-8")
             self.db.execute("PRAGMA journal_mode = WAL")
-            self.db.executescript(f"BEGIN; {script} PRAGMA user_version = {step}; COMMIT;")
+            with self.db:  # or a failure would leave the transaction open
+                self.db.executescript(f"BEGIN; {script} PRAGMA user_version = {step}; COMMIT;")
+
+
+@contextmanager
+def _failures_explained(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        if isinstance(error, BrokenPipeError):
+            raise
+        # NumPy and SQLite's shared memory report a full disk only as a failed write.
+        is_full = (
+            getattr(error, "errno", 0) == errno.ENOSPC
+            or shutil.disk_usage(root).free < _FULL_BELOW_BYTES
+        )
+        cause = "Its disk is full" if is_full else "Check its permissions and its disk"
+        raise HealLabelError(
+            f"Cannot write to {root}: {error}. {cause}. What was stored is safe, and running this "
+            "again goes on from there."
+        ) from error

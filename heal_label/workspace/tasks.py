@@ -81,6 +81,10 @@ def standings(store: Store) -> list[Standing]:
     return [Standing(key, frame, State(state), *rest) for key, frame, state, *rest in rows]
 
 
+def keys(store: Store) -> set[str]:
+    return {row["key"] for row in store.db.execute("SELECT key FROM tasks")}
+
+
 def was_ever_sent(store: Store, frame_id: str) -> bool:
     return bool(store.db.execute("SELECT 1 FROM tasks WHERE frame = ?", [frame_id]).fetchone())
 

@@ -11,8 +11,9 @@ from label_studio_sdk.core.api_error import ApiError
 
 from heal_label.batches import batched
 from heal_label.errors import HealLabelError
+from heal_label.integrations.label_studio.retries import PatientClient
 
-_TIMEOUT = httpx.Timeout(300, connect=5)
+_TIMEOUT = httpx.Timeout(120, connect=5)
 _TASKS_PER_PAGE = 1000
 _IDS_PER_REQUEST = 200  # they travel in the URL
 
@@ -25,12 +26,12 @@ class Client:
         if not (token.strip().isascii() and token.strip().isprintable()):
             raise self._refused_token()
         with self.explained():
-            # No retries: imports are not idempotent, so a repeat could double the tasks.
+            # The SDK would repeat imports too, which doubles the tasks.
             self.sdk = LabelStudio(
                 base_url=self.url,
                 api_key=token.strip(),
                 max_retries=0,
-                httpx_client=httpx.Client(
+                httpx_client=PatientClient(
                     timeout=_TIMEOUT, follow_redirects=True, trust_env=use_proxies
                 ),
             )
@@ -49,6 +50,11 @@ class Client:
             status, body = getattr(error, "status_code", None), getattr(error, "body", None)
             if status in (401, 403):
                 raise self._refused_token() from error
+            if status and status >= 500:
+                raise HealLabelError(
+                    f"Label Studio at {self.url} failed, or took too long (HTTP status {status}). "
+                    "Run this again, and if it still fails, see the server's log."
+                ) from error
             if not isinstance(body, dict):
                 raise HealLabelError(
                     f"{self.url} does not answer like Label Studio (HTTP status {status}). Check "
@@ -71,7 +77,8 @@ class Client:
     def body_of(self, response: httpx.Response) -> Any:
         with self.explained():
             if response.is_error:
-                raise ApiError(status_code=response.status_code, body=response.json())
+                is_json = "json" in response.headers.get("content-type", "")
+                raise ApiError(status_code=response.status_code, body=is_json and response.json())
             return response.json()
 
     def project_described(self, title: str, description: str, **settings: Any) -> int:

@@ -18,7 +18,7 @@ def is_installed() -> bool:
 
 
 def install() -> Path:
-    """Install it for this user, unless that is done already. Returns its program."""
+    """Install it for this user, unless that is done already. Returns its Python."""
     environment = _environment()
     programs = environment / ("Scripts" if os.name == "nt" else "bin")
     environment.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def install() -> Path:
                     ).returncode:
                         raise HealLabelError(f"Installing Label Studio failed. See {log} for why.")
             (environment / "installed").touch()
-    return programs / "label-studio"
+    return programs / "python"
 
 
 def _environment() -> Path:

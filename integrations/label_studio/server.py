@@ -25,6 +25,14 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8080
 _START_TIMEOUT_S = 600
 _PASSED_ON = "PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA"
 
+# Its input closes when we end, even if we are killed, and then it ends too.
+_LAUNCHER = """
+import os, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+from label_studio.server import main
+main()
+"""
+
 
 @dataclass(frozen=True)
 class Login:
@@ -91,7 +99,7 @@ def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
             f"The Label Studio of {workspace} is running already. Use that one, or stop it first."
         )
     with FileLock(folder / _LOCK), (folder / "server.log").open("wb") as log:
-        program = install()
+        python = install()
         login = Login.of(workspace) or Login(
             _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)
         )
@@ -99,10 +107,10 @@ def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
         login.save(workspace)
         options = ["--no-browser", "--enable-legacy-api-token", "--internal-host", _HOST]
         process = subprocess.Popen(
-            [str(program), "start", *options, "--port", str(login.port)],
+            [str(python), "-P", "-c", _LAUNCHER, "start", *options, "--port", str(login.port)],
             env=_environment(workspace, login),
             cwd=folder,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
         )
@@ -110,7 +118,7 @@ def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
             yield Server(login, process, Path(log.name))
         finally:
             process.terminate()
-            process.wait()
+            process.communicate()
 
 
 def _free_port(demanded: int | None, preferred: int) -> int:

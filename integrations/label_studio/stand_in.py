@@ -25,7 +25,7 @@ class StandIn:
     def submit(self, task: dict[str, Any], results: Sequence[Result], skip: bool = False) -> int:
         """Returns the annotation's id."""
         annotation: dict[str, Any] = {"result": results, "was_cancelled": skip}
-        annotation["parent_prediction"] = task["predictions"][0]["id"]
+        annotation["parent_prediction"] = next((x["id"] for x in task["predictions"]), None)
         path = f"api/tasks/{task['id']}/annotations"
         return int(self._client.json("POST", path, json=annotation)["id"])
 

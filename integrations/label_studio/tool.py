@@ -108,6 +108,13 @@ class LabelStudioTool:
             )
         return list(reply["task_ids"])
 
+    def withdraw(self, task_id: int) -> bool:
+        found = self.client.chosen_tasks(self._project_id, "id,annotations,drafts", [task_id])
+        if any(task["annotations"] or task["drafts"] for task in found):
+            return False
+        response = self.client.request("DELETE", f"api/tasks/{task_id}")
+        return response.is_success or response.status_code == 404  # a retry finds it gone
+
     def rerank(self, tasks: Mapping[int, Task], ranks: Mapping[str, float], ranking: str) -> None:
         # Old versions stay: deleting one makes Submit fail for whoever has it open.
         predictions = [_prediction(x, ranks, ranking) | {"task": id_} for id_, x in tasks.items()]
@@ -122,6 +129,10 @@ class LabelStudioTool:
     def serve_by(self, ranking: str) -> None:
         with self.client.explained():
             self.client.sdk.projects.update(self._project_id, model_version=ranking)
+
+    def served_by(self) -> str | None:
+        project = self.client.json("GET", f"api/projects/{self._project_id}")
+        return project["model_version"] or None
 
 
 def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[str, Any]:

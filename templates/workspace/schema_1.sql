@@ -1,15 +1,44 @@
 -- Boxes, regions and lists are JSON. Paths are absolute, or relative to the workspace.
 
+-- A bag, or the files of one format in a folder: all that shares a scale of intensity.
+CREATE TABLE sources (
+    name TEXT PRIMARY KEY,
+    darkest REAL NOT NULL,
+    brightest REAL NOT NULL,
+    is_inferred INTEGER NOT NULL
+);
+
 CREATE TABLE frames (
-    id TEXT PRIMARY KEY,  -- hash of the content
+    id TEXT PRIMARY KEY,  -- hash of the points
     name TEXT NOT NULL,
-    path TEXT NOT NULL,
+    path TEXT NOT NULL,  -- where it came from
+    columns INTEGER,  -- of a .bin, if the user had to say
+    source TEXT NOT NULL REFERENCES sources,
     sequence TEXT NOT NULL,
     position INTEGER NOT NULL,
+    placement TEXT,  -- the 4×4 transform from its file's coordinates to ours, if they differ
     camera_view TEXT,  -- labelling is confined to this region, if there is one
-    split TEXT NOT NULL CHECK (split IN ('train', 'val'))
+    split TEXT NOT NULL CHECK (split IN ('train', 'val')),
+    is_kept INTEGER NOT NULL,  -- it has a copy in frames/
+    is_missing INTEGER NOT NULL  -- it has none, and its file was gone or changed at our last look
 );
 CREATE INDEX frames_in_order ON frames (sequence, position);
+CREATE INDEX frames_by_path ON frames (path);
+CREATE INDEX frames_by_source ON frames (source);
+CREATE INDEX missing_frames ON frames (id) WHERE is_missing;
+
+CREATE TABLE cameras (
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
+    camera TEXT NOT NULL
+);
+
+-- Clouds that `export` cropped or converted. One that comes back is its frame, not a new one.
+CREATE TABLE exported_clouds (
+    id TEXT PRIMARY KEY,
+    frame TEXT NOT NULL REFERENCES frames ON DELETE CASCADE,
+    is_placed INTEGER NOT NULL  -- it is in our coordinates, not in its file's
+) WITHOUT ROWID;
+CREATE INDEX exported_clouds_by_frame ON exported_clouds (frame);
 
 -- Append-only. A frame's label is its newest revision.
 CREATE TABLE revisions (
@@ -22,6 +51,7 @@ CREATE TABLE revisions (
     doubtful TEXT NOT NULL,  -- indices of boxes whose height was fitted to hardly any points
     region TEXT NOT NULL,
     classes TEXT NOT NULL,
+    image_notes TEXT NOT NULL,  -- the 2D boxes, occlusion and so on that came with KITTI labels
     created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
 );
 CREATE INDEX revisions_by_frame ON revisions (frame);
@@ -42,21 +72,21 @@ CREATE TABLE models (
 -- One for each combination of model and scoring settings. Only scores of one scorer compare.
 CREATE TABLE scorers (
     id INTEGER PRIMARY KEY,
-    model INTEGER NOT NULL REFERENCES models,
+    model INTEGER REFERENCES models,  -- none for detections made elsewhere
     method TEXT NOT NULL,
     UNIQUE (model, method)
 );
 
 -- Each frame's latest score, and the detections behind it.
 CREATE TABLE scores (
-    frame TEXT PRIMARY KEY REFERENCES frames,
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
     scorer INTEGER NOT NULL REFERENCES scorers,
     value REAL NOT NULL,
     cause TEXT
 ) WITHOUT ROWID;
 
 CREATE TABLE detections (
-    frame TEXT PRIMARY KEY REFERENCES frames,
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
     first_view TEXT NOT NULL,
     second_view TEXT NOT NULL
 );
@@ -82,6 +112,7 @@ CREATE VIEW frame_states AS
 SELECT *, CASE
     WHEN id IN (SELECT frame FROM revisions) THEN 'labelled'
     WHEN id IN (SELECT frame FROM tasks WHERE state IN ('waiting', 'skipped')) THEN 'queued'
+    WHEN is_missing THEN 'missing'
     ELSE 'pool'
 END AS state
 FROM frames;

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from heal_label.errors import HealLabelError
 from heal_label.geometry.region import Region
@@ -87,6 +87,17 @@ class Config(_Frozen):
     """A box's score is a geometric mean of both stages' scores; this is the first's weight."""
     min_score: float = 0.1
     max_iou: float = 0.1
+
+    @model_validator(mode="after")
+    def _has_a_whole_grid(self) -> Config:
+        """Or the mistake would show only as two tensors of different sizes."""
+        axes = zip("xyz", self.range_min_m, self.range_max_m, self.voxel_m, strict=True)
+        for axis, low_m, high_m, voxel_m in axes:
+            step_m = voxel_m * (1 if axis == "z" else 2 * BEV_STRIDE)
+            steps = (high_m - low_m) / step_m
+            if steps < 1 or abs(steps - round(steps)) > 1e-3:
+                raise ValueError(f"the range along {axis} must be a multiple of {step_m:g} m")
+        return self
 
     @staticmethod
     def preset(name: str) -> Config:

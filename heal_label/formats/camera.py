@@ -1,0 +1,116 @@
+"""KITTI's calibration: the left colour camera, in whose rectified frame its labels are given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+from PIL import Image
+
+from heal_label.arrays import Floats
+from heal_label.errors import HealLabelError
+from heal_label.formats.files import folded, parsing
+from heal_label.formats.text import numbered_lines, numbers
+from heal_label.geometry.region import Region
+
+# In the order of KITTI's files, which OpenPCDet reads by line number.
+_SIZES = dict(P0=12, P1=12, P2=12, P3=12, R0_rect=9, Tr_velo_to_cam=12, Tr_imu_to_velo=12)  # noqa: C408
+_NAMES = {folded(name): name for name in _SIZES} | {
+    "r_rect": "R0_rect",  # as the tracking benchmark spells them
+    "tr_velo_cam": "Tr_velo_to_cam",
+    "tr_imu_velo": "Tr_imu_to_velo",
+}
+_NEEDED = "P2", "R0_rect", "Tr_velo_to_cam"
+_NO_MOVE = [1.0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0]
+_KITTI_SIZE_PX = 1242, 375
+_BEYOND_ANY_MODEL = Region.rectangle(-1000, -1000, 1000, 1000)
+
+
+class ImageNotes(TypedDict):
+    """What KITTI's annotators saw in the camera's picture, which no 3D box can give back."""
+
+    objects: list[list[float]]
+    """For each box: truncation, occlusion, alpha, then left, top, right and bottom in pixels."""
+    dont_care: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Camera:
+    matrices: dict[str, list[float]]
+    """By KITTI's names, row after row."""
+    size_px: tuple[int, int]
+    image: str | None = None
+    """The path of the picture that it took."""
+
+    @staticmethod
+    def ideal() -> Camera:
+        """For a scan that had none: it sits at the LiDAR, and looks along x."""
+        matrices: dict[str, list[float]] = {
+            "P2": [714, 0, 621, 0, 0, 714, 187, 0, 0, 0, 1, 0],
+            "R0_rect": [1, 0, 0, 0, 1, 0, 0, 0, 1],
+            "Tr_velo_to_cam": [0, -1, 0, 0, 0, 0, -1, 0, 1, 0, 0, 0],
+        }
+        return Camera(matrices, _KITTI_SIZE_PX)
+
+    @cached_property
+    def camera_from_lidar(self) -> Floats:
+        return self._matrix("R0_rect") @ self._matrix("Tr_velo_to_cam")
+
+    @property
+    def pixels_from_camera(self) -> Floats:
+        """(3, 4)"""
+        return self._matrix("P2")[:3]
+
+    def moved(self, transform: Floats | None) -> Camera:
+        """The same camera, for points that have been moved so."""
+        if transform is None:
+            return self
+        to_camera = self._matrix("Tr_velo_to_cam") @ np.linalg.inv(transform)
+        return replace(
+            self, matrices=self.matrices | {"Tr_velo_to_cam": to_camera[:3].ravel().tolist()}
+        )
+
+    def view(self) -> Region:
+        """The ground between the image's left and right edges."""
+        scaled_column, _, depth = (self.pixels_from_camera @ self.camera_from_lidar)[:, [0, 1, 3]]
+        return _BEYOND_ANY_MODEL.cut(*scaled_column).cut(*(self.size_px[0] * depth - scaled_column))
+
+    def lines(self) -> list[str]:
+        defaults = dict.fromkeys(_SIZES, self.matrices["P2"]) | {"Tr_imu_to_velo": _NO_MOVE}
+        matrices = defaults | self.matrices
+        return [f"{name}: {' '.join(f'{x:.12e}' for x in row)}" for name, row in matrices.items()]
+
+    def _matrix(self, name: str) -> Floats:
+        full, given = np.eye(4), np.reshape(self.matrices[name], (3, -1))
+        full[:3, : given.shape[1]] = given
+        return full
+
+
+def read_camera(folder: Path, name: str) -> Camera | None:
+    """The calibration of a frame, from `calib/` beside the folder of its scan or its labels."""
+    path = folder.parent / "calib" / f"{name}.txt"
+    is_kitti = folder.name.lower().startswith("velodyne") and path.parent.is_dir()
+    if not is_kitti and not path.is_file():
+        return None
+    matrices = {}
+    for place, line in numbered_lines(path):
+        key, *words = line.replace(":", " ").split() or [""]
+        if known := _NAMES.get(folded(key)):
+            matrices[known] = numbers(words, _SIZES[known], place)
+            square = np.reshape(matrices[known], (3, -1))[:, :3]
+            if known in _NEEDED and abs(np.linalg.det(square)) < 1e-6:
+                raise HealLabelError(f"{place}: {key} cannot be inverted. Correct it.")
+    if lacking := [x for x in _NEEDED if x not in matrices]:
+        raise HealLabelError(f"{path} has no {lacking[0]} line. Use KITTI's object calibration.")
+
+    for image in (folder.parent / "image_2" / f"{name}{x}" for x in (".png", ".jpg")):
+        if image.is_file():
+            with parsing(image, "a picture"), Image.open(image, formats=["PNG", "JPEG"]) as picture:
+                return Camera(matrices, picture.size, str(image))
+    # Another camera than KITTI's is taken to look through the middle of its image.
+    width_px, height_px = round(2 * matrices["P2"][2]), round(2 * matrices["P2"][6])
+    is_kittis = abs(width_px - _KITTI_SIZE_PX[0]) < 50 and abs(height_px - _KITTI_SIZE_PX[1]) < 50
+    return Camera(matrices, _KITTI_SIZE_PX if is_kittis or width_px < 1 else (width_px, height_px))

@@ -1,0 +1,1 @@
+"""Point-cloud files, one module for each family."""

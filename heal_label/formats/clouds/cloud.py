@@ -1,0 +1,114 @@
+"""A point cloud as its file has it, and the way from there to what a model sees."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heal_label.arrays import Floats, Points
+from heal_label.errors import HealLabelError
+from heal_label.formats import limits
+from heal_label.geometry.transforms import applied, rigid
+
+GROUND_M = -1.73
+"""Where the presets expect the ground: KITTI's sensor is that far above it."""
+
+_SAMPLE_POINTS = 2000
+_FLOAT32_IS_ENOUGH_M = 1000  # its steps are 0.06 mm there
+_NO_SENSOR_FRAME_M = 250
+_FIELD_NAMES = [
+    *(rf"{axis}|points?(_m_xyz)?[:_.]({index}|{axis})" for index, axis in enumerate("xyz")),
+    "(scalar_)?intensit(y|ies)|i",
+    "(scalar_)?(reflect(ance|ivity)|remission)",
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    values: Floats
+    """(N, 4): x, y, z and intensity, unconverted. Only far-off coordinates stay float64."""
+
+    @staticmethod
+    def of(values: Floats, place: object) -> Cloud:
+        """Without the returns that are not finite, or are (0, 0, 0)."""
+        limits.require_within(limits.POINTS, len(values), "points", place)
+        if len(values) and not -limits.MAGNITUDE < values.min() <= values.max() < limits.MAGNITUDE:
+            valid = np.abs(values) < limits.MAGNITUDE
+            values = np.where(valid, values, 0)[valid[:, 0] & valid[:, 1] & valid[:, 2]]
+        if values.dtype != np.float32 and (np.abs(values[:, :3]) < _FLOAT32_IS_ENOUGH_M).all():
+            values = values.astype(np.float32)
+        suspects = np.flatnonzero(values[:, 0] == 0)
+        if len(empty := suspects[~values[suspects, 1:3].any(1)]):
+            values = np.delete(values, empty, axis=0)
+        if not len(values):
+            raise HealLabelError(f"{place} has no valid point. Leave it out.")
+        return Cloud(np.ascontiguousarray(values))
+
+    @cached_property
+    def id(self) -> str:
+        """The same for the same points, whatever format they came in."""
+        return hashlib.sha256(self.values.data).hexdigest()[:32]
+
+    @property
+    def sample(self) -> Cloud:
+        # An odd step, since sensors repeat their beams with an even one.
+        return Cloud(self.values[:: len(self.values) // _SAMPLE_POINTS | 1])
+
+    def placement(self, mount: Floats | None) -> Floats | None:
+        """The mount, and for a cloud in map coordinates a shift to where a sensor would be."""
+        xyz_m = self.sample.values[:, :3]
+        xyz_m = xyz_m if mount is None else applied(mount, xyz_m)
+        if np.abs(xyz_m).max() < _NO_SENSOR_FRAME_M:
+            return mount
+        if np.abs(centre_m := np.median(xyz_m, axis=0)).max() < _NO_SENSOR_FRAME_M:
+            return mount
+        x_m, y_m = centre_m[:2].round().tolist()
+        ground_m = ground_height_m(xyz_m - np.array([x_m, y_m, 0]))
+        shift = rigid([-x_m, -y_m, round(GROUND_M - ground_m, 2)])
+        return shift if mount is None else shift @ mount
+
+    def points(self, placement: Floats | None, intensity_range: Sequence[float]) -> Points:
+        points, (low, high) = self.values.astype(np.float32), intensity_range
+        if placement is not None:
+            points[:, :3] = applied(placement, self.values[:, :3])
+        points[:, 3] = ((points[:, 3] - low) / (high - low)).clip(0, 1)
+        return points
+
+
+def ground_height_m(xyz_m: Floats) -> float:
+    """Of the nearer half of the points, a good part is ground, and little lies below it."""
+    ranges_m = np.hypot(xyz_m[:, 0], xyz_m[:, 1])
+    return float(np.quantile(xyz_m[ranges_m <= np.median(ranges_m), 2], 0.15))
+
+
+def wanted_fields(names: Sequence[str], place: object) -> list[str]:
+    """Those that hold x, y, z and, if any does, intensity. A unit like "X [m]" may follow."""
+    plain = {re.sub(r"\s*[(\[]m?[)\]]$|_m$", "", x.strip().lower()): x for x in reversed(names)}
+    x, y, z, *intensities = (
+        next((name for key, name in plain.items() if re.fullmatch(pattern, key)), None)
+        for pattern in _FIELD_NAMES
+    )
+    if x is None or y is None or z is None:
+        listed = ", ".join(names)[:200]
+        raise HealLabelError(f"{place} has no fields x, y and z, only: {listed}. Leave it out.")
+    return [x, y, z, *[name for name in intensities if name][:1]]
+
+
+def from_columns(columns: Sequence[NDArray[Any]]) -> Floats:
+    """(N, 4) from three or four columns. Without a fourth, intensity is 0."""
+    values = np.zeros((len(columns[0]), 4), np.result_type(np.float32, *columns[:3]))
+    for index, column in enumerate(columns):
+        values[:, index] = column.reshape(len(column), -1)[:, 0] if len(column) else ()
+    return values
+
+
+def from_records(records: NDArray[Any] | Mapping[str, Any], place: object) -> Floats:
+    names = list(records) if isinstance(records, Mapping) else records.dtype.names or ()
+    return from_columns([np.asarray(records[name]) for name in wanted_fields(names, place)])

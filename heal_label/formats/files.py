@@ -1,0 +1,58 @@
+"""Opening users' files, with every failure put into words."""
+
+import stat
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from heal_label.errors import HealLabelError
+from heal_label.formats.limits import require_within
+
+_DOUBLE_SUFFIXES = ".pcd.bin", ".pcd.txt", ".pcd.json"
+
+
+def read_bytes(path: Path, limit_bytes: int) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
+            raise HealLabelError(f"{path} is not a file. Check the path.")
+        require_within(limit_bytes, status.st_size, "bytes", path)
+        return path.read_bytes()
+    except OSError as error:
+        raise HealLabelError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+@contextmanager
+def parsing(place: object, kind: str) -> Iterator[None]:
+    """Around a parser, which a damaged file can make fail in nearly any way."""
+    try:
+        yield
+    except (HealLabelError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a panic in a Rust library is no `Exception`
+        cause = str(error)[:200].rstrip(". ") or type(error).__name__
+        raise HealLabelError(
+            f"{place} is damaged, or is not {kind}: {cause}. Copy it again, or leave it out."
+        ) from error
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case, with nuScenes' `.pcd.bin` as one."""
+    name = path.name.lower()
+    return next((x for x in _DOUBLE_SUFFIXES if name.endswith(x)), path.suffix.lower())
+
+
+def name_of(path: Path) -> str:
+    """The name of the frame that a file belongs to."""
+    return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix_of(path))])
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in letter case, or in how their accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,1 @@
+"""Label files, one module for each format."""

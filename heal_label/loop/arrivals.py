@@ -1,0 +1,121 @@
+"""From the paths that a user names to a stream of clouds."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from heal_label.errors import HealLabelError
+from heal_label.formats import archives
+from heal_label.formats.clouds import bags
+from heal_label.formats.clouds.cloud import Cloud
+from heal_label.formats.clouds.reading import read_cloud
+from heal_label.formats.discovery import Search
+from heal_label.formats.files import folded, name_of, suffix_of
+from heal_label.formats.text import numbered_lines
+from heal_label.prefetch import prefetched
+from heal_label.progress import Progress
+from heal_label.workspace import frames
+from heal_label.workspace.store import UNPACKED, Store
+
+_NUSCENES_SENSOR = "__LIDAR_TOP__"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: Path
+    """Of its own file, or of its bag."""
+    name: str
+    cloud: Cloud
+    is_from_bag: bool = False
+
+    @property
+    def recording(self) -> Path:
+        """Its bag or its folder. nuScenes has all drives in one folder, and tells them by name."""
+        drive, sensor, _ = self.name.partition(_NUSCENES_SENSOR)
+        return self.path if self.is_from_bag else self.path.parent / (drive if sensor else "")
+
+
+class Arrivals:
+    """What cannot be found or read is added to `problems`, and the rest goes on."""
+
+    def __init__(
+        self,
+        store: Store,
+        paths: Sequence[Path],
+        ids: Path | None,
+        stride: int,
+        problems: list[str],
+    ) -> None:
+        self._store, self._stride, self._problems = store, stride, problems
+        self._listed = None if ids is None else {x: place for place, x in numbered_lines(ids)}
+        self._wanted = {folded(x): x for x in self._listed or ()}
+        self._unmet = dict(self._listed or {})
+
+        search = Search(self._unpacked, self._is_our_own, problems)
+        found = list(dict.fromkeys(x for path in paths for x in search.find(path)))
+        self.bags = [path for path in found if bags.is_bag(path)]
+        by_source: dict[tuple[Path, str], list[Path]] = {}
+        for path in found:
+            if path not in self.bags and self._takes(name_of(path), path.name):
+                by_source.setdefault((path.parent, suffix_of(path)), []).append(path)
+        self.files = [path for group in by_source.values() for path in group[::stride]]
+
+    def read(self, columns: int | None, topic: str | None, progress: Progress) -> Iterator[Arrival]:
+        """Those of one source come together."""
+        readings = prefetched(partial(_read_file, columns=columns), self.files)
+        for _, reading in zip(progress(self.files, "Adding"), readings, strict=True):
+            try:
+                yield reading.result()
+            except HealLabelError as problem:
+                self._problems.append(str(problem))
+        for path in self.bags:
+            try:
+                yield from self._read_bag(path, topic, progress)
+            except HealLabelError as problem:
+                self._problems.append(str(problem))
+        self._problems += [
+            f"{place}: there is no scan named {name!r}. Correct the list."
+            for name, place in self._unmet.items()
+        ]
+
+    def _read_bag(self, path: Path, topic: str | None, progress: Progress) -> Iterator[Arrival]:
+        with bags.opened(path, topic, self._stride, self._store.scratch) as bag:
+            steps = iter(progress(range(bag.count), f"Adding {path.name}"))
+            for number, cloud in bag.clouds:
+                next(steps, None)
+                name = f"{path.name if path.is_dir() else name_of(path)}_{number:06}"
+                if isinstance(cloud, HealLabelError):
+                    self._problems.append(str(cloud))
+                elif self._takes(name):
+                    yield Arrival(path, name, cloud, is_from_bag=True)
+
+    def _takes(self, *names: str) -> bool:
+        listed = [self._wanted[key] for key in map(folded, names) if key in self._wanted]
+        for name in listed:
+            self._unmet.pop(name, None)
+        return self._listed is None or bool(listed)
+
+    def _is_our_own(self, path: Path) -> bool:
+        return frames.is_copy(path) or (path.name == UNPACKED and path.parent == self._store.root)
+
+    def _unpacked(self, path: Path) -> Path:
+        """In the workspace, and only once if all of it could be."""
+        with archives.opened(path) as archive:
+            folder = self._store.root / UNPACKED / archive.fingerprint
+            is_whole = folder.with_suffix(".whole")
+            if not is_whole.exists() or not folder.is_dir():
+                is_whole.unlink(missing_ok=True)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                if not (problems := archive.unpack(folder)):
+                    is_whole.touch()
+                self._problems += problems
+        return folder
+
+
+def _read_file(path: Path, columns: int | None) -> Arrival:
+    cloud = read_cloud(path, columns)
+    assert cloud.id  # hashed on this thread
+    return Arrival(path, name_of(path), cloud)

@@ -1,0 +1,64 @@
+"""Where a frame's two views come from: our model, or a detector that was run elsewhere."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
+
+from heal_label.arrays import Points
+from heal_label.detection.detector import Detector, detect_both_views
+from heal_label.geometry.boxes import Boxes
+from heal_label.loop import detectors
+from heal_label.selection.pairing import fuse
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.overview import DETECTIONS_FACT
+from heal_label.workspace.store import Store
+
+Views = tuple[Boxes, Boxes]
+
+
+class Source(Protocol):
+    second_view: str | None
+    unknown_classes: Counter[str]
+    """Of the boxes that it has left out so far."""
+
+    def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
+        """Those that it has views of. What would fail for all of them fails here."""
+
+    def detect(self, frame: Frame, points: Points) -> Views: ...
+
+
+def current(store: Store) -> Source:
+    if described := store.fact(DETECTIONS_FACT):
+        from heal_label.loop.outside_detections import OutsideDetections  # needs SciPy
+
+        return OutsideDetections(store, **described)
+    return _OwnModel(store)
+
+
+def confident(store: Store, views: Views) -> Views:
+    first, second = (x[x.scores >= store.settings.scoring.min_confidence] for x in views)
+    return first, second
+
+
+def pre_annotations(store: Store, views: Views) -> Boxes:
+    boxes = fuse(*views)
+    return boxes[boxes.scores >= store.settings.queue.min_confidence]
+
+
+class _OwnModel:
+    def __init__(self, store: Store) -> None:
+        self._store, self.unknown_classes = store, Counter[str]()
+        self.second_view: str | None = detectors.require_model(store).second_view
+
+    def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
+        return frame_ids if frame_ids and self._detector else []
+
+    def detect(self, frame: Frame, points: Points) -> Views:
+        return detect_both_views(self._detector, points)
+
+    @cached_property
+    def _detector(self) -> Detector:
+        return detectors.load_current(self._store)

@@ -1,0 +1,38 @@
+"""How frames are known outside the workspace: by a name of their own, and by an exported cloud."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from heal_label.formats.files import folded
+from heal_label.workspace import frames
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.store import Store
+
+
+def names(store: Store) -> dict[str, str]:
+    """By frame. All that share a name get part of their id, so that none is taken for another."""
+    rows = store.db.execute("SELECT id, name FROM frames").fetchall()
+    counts = Counter(folded(name) for _, name in rows)
+    return {id_: name if counts[folded(name)] == 1 else f"{name}_{id_[:8]}" for id_, name in rows}
+
+
+def remember_clouds(store: Store, frame_of_cloud: Mapping[str, str], is_placed: bool) -> None:
+    with store.db:
+        store.db.executemany(
+            "REPLACE INTO exported_clouds SELECT ?, id, ? FROM frames WHERE id = ?",
+            [
+                (cloud, is_placed, frame)
+                for cloud, frame in frame_of_cloud.items()
+                if cloud != frame
+            ],
+        )
+
+
+def frame_of_cloud(store: Store, cloud_id: str) -> Frame | None:
+    """With the placement that takes the exported cloud into the workspace's coordinates."""
+    row = store.db.execute("SELECT * FROM exported_clouds WHERE id = ?", [cloud_id]).fetchone()
+    if row is None:
+        return None
+    frame = frames.get(store, row["frame"])
+    return replace(frame, placement=None) if row["is_placed"] else frame

@@ -1,0 +1,32 @@
+"""Each source's scale of intensity."""
+
+from dataclasses import dataclass
+
+from heal_label.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    intensity_range: tuple[float, float]
+    is_inferred: bool
+
+
+def find(store: Store, name: str) -> Source | None:
+    row = store.db.execute("SELECT * FROM sources WHERE name = ?", [name]).fetchone()
+    return row and Source(name, (row["darkest"], row["brightest"]), bool(row["is_inferred"]))
+
+
+def intensity_range(store: Store, name: str) -> tuple[float, float]:
+    source = find(store, name)
+    assert source is not None, "every frame has its source"
+    return source.intensity_range
+
+
+def save(store: Store, source: Source) -> None:
+    store.db.execute(
+        """INSERT INTO sources VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+        darkest = excluded.darkest, brightest = excluded.brightest,
+        is_inferred = excluded.is_inferred""",
+        [source.name, *source.intensity_range, source.is_inferred],
+    )
