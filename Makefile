@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/files.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200

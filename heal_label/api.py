@@ -71,10 +71,12 @@ class Workspace:
         stride: int = 1,
     ) -> reports.Added:
         """Add clouds, bags, folders, zip files or globs. The options are those of the command."""
-        from heal_label.loop.add import Options, add
+        from heal_label.loop.add import add
+        from heal_label.loop.intake import Options
 
         _require_at_least(1, stride=stride)
         options = Options(
+            paths=list(map(Path, paths)),
             input=self._store.settings.input.overridden(
                 class_map, columns=columns, intensity_range=intensity_range, mount=mount
             ),
@@ -90,7 +92,7 @@ class Workspace:
             stride=stride,
         )
         with self._store.exclusive():
-            return add(self._store, list(map(Path, paths)), options, self._progress)
+            return add(self._store, options, self._progress)
 
     def score(
         self, max_frames: int | None = None, max_seconds: float | None = None

@@ -45,16 +45,19 @@ class Region:
     def cut(self, a: float, b: float, c: float) -> Region:
         """The part where a·x + b·y + c >= 0."""
         corners = []
-        for start, end in zip(self.corners, np.roll(self.corners, -1, axis=0), strict=True):
-            start_depth, end_depth = start @ (a, b) + c, end @ (a, b) + c
+        for (x0, y0), (x1, y1) in self._edges():
+            start_depth, end_depth = a * x0 + b * y0 + c, a * x1 + b * y1 + c
             if start_depth >= 0:
-                corners.append(start)
+                corners.append([x0, y0])
             if start_depth * end_depth < 0:
-                corners.append(start + (end - start) * start_depth / (start_depth - end_depth))
-        return Region.of(np.array(corners))
+                share = start_depth / (start_depth - end_depth)
+                corners.append([x0 + share * (x1 - x0), y0 + share * (y1 - y0)])
+        return Region.of(corners)
+
+    def _edges(self) -> Iterator[tuple[tuple[float, float], tuple[float, float]]]:
+        return zip(self.corners_xy_m, self.corners_xy_m[1:] + self.corners_xy_m[:1], strict=True)
 
     def _half_planes(self) -> Iterator[tuple[float, float, float]]:
-        following = self.corners_xy_m[1:] + self.corners_xy_m[:1]
-        for (x0, y0), (x1, y1) in zip(self.corners_xy_m, following, strict=True):
+        for (x0, y0), (x1, y1) in self._edges():
             if abs(x1 - x0) + abs(y1 - y0) > 1e-6:  # shorter edges have no reliable direction
                 yield y0 - y1, x1 - x0, x0 * y1 - x1 * y0

@@ -14,6 +14,7 @@ from heal_label.formats.destination import filled
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
+from heal_label.geometry.boxes import footprint_corners
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.loop import detectors, views
@@ -135,9 +136,11 @@ def _prepared(
         cuboids = cuboids.moved(np.linalg.inv(frame.placement))
     values[:, 3] = (points if writer.is_for_training else cloud.values)[:, 3]
     if not options.predictions:  # what nobody was shown must not pass as background
-        kept = revision.region.contains(points)
-        kept[~kept] = points_in_boxes(points[~kept], revision.boxes.geometry).any(0)
-        if not len(values := values[kept]):
+        region, geometry = revision.region, revision.boxes.geometry
+        outside = ~region.contains(footprint_corners(geometry).reshape(-1, 2)).reshape(-1, 4)
+        overhanging = geometry[outside.any(1)]
+        kept = region.contains(points) | points_in_boxes(points, overhanging).any(0)
+        if not len(values := values.compress(kept, axis=0)):
             raise HealLabelError(f"{name} has no point where it was labelled. Check its mount.")
 
     ready = Outgoing(

@@ -44,8 +44,8 @@ class LabelImport:
         self._asked = [self._spelt(x) for x in labelled_for or self._classes_asked(scans)]
         report.unlabelled_classes = [x for x in store.settings.classes if x not in self._asked]
 
-    def read(self, scans: Path, name: str, camera: Camera | None) -> tuple[Labels, Path]:
-        """With the workspace's class names, and where they were found."""
+    def read(self, scans: Path, name: str, camera: Camera | None) -> Labels:
+        """With the workspace's class names."""
         found = self._finder.require(name, scans)
         if self._claims[found.place, folded(name)] > 1:
             raise HealLabelError(
@@ -55,9 +55,9 @@ class LabelImport:
         given = found.read(name, camera)
         cuboids = replace(given.cuboids, labels=list(map(self._spelt, given.cuboids.labels)))
         vocabulary = tuple(map(self._spelt, given.vocabulary))
-        return replace(given, cuboids=cuboids, vocabulary=vocabulary), found.place
+        return replace(given, cuboids=cuboids, vocabulary=vocabulary)
 
-    def take(self, frame: Frame, scan: Path, given: Labels, place: Path, region: Region) -> None:
+    def take(self, frame: Frame, scan: Path, given: Labels, region: Region) -> None:
         cuboids = given.cuboids if frame.placement is None else given.cuboids.moved(frame.placement)
         boxes = Boxes(cuboids.upright().geometry, cuboids.labels)
         first_scan, first_boxes = self._taken.setdefault(frame.id, (scan, boxes))
@@ -69,7 +69,7 @@ class LabelImport:
         implied = () if self._is_told else (*given.vocabulary, *cuboids.labels)
         classes = tuple(dict.fromkeys([*self._asked, *implied]))
         history = labels.history(self._store, frame.id)
-        source = _SOURCE + self._store.stored_path(place)
+        source = _SOURCE + self._store.stored_path(given.place)
         revision = labels.Revision(
             frame.id,
             boxes,
@@ -98,7 +98,7 @@ class LabelImport:
         ours, seen = self._store.settings.classes, dict[str, None]()
         for scan in scans:
             with suppress(HealLabelError):
-                given, _ = self.read(
+                given = self.read(
                     scan.parent, name := name_of(scan), read_camera(scan.parent, name)
                 )
                 seen |= dict.fromkeys([*given.vocabulary, *given.cuboids.labels])

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from heal_label.arrays import Points
 from heal_label.detection.detector import SecondView
 from heal_label.errors import HealLabelError
@@ -115,7 +117,8 @@ class OutsideDetections:
         boxes = self._motions[view].boxes(Boxes(cuboids.upright().geometry, names, cuboids.scores))
         region = frame.region_within(detectors.region(store))
         corners_m = footprint_corners(boxes.geometry).reshape(-1, 2)
-        return boxes[region.contains(corners_m).reshape(-1, 4).any(1)].of_classes(classes)
+        touching = np.flatnonzero(region.contains(corners_m).reshape(-1, 4).any(1))
+        return boxes[touching].of_classes(classes)
 
 
 def _unlabelled(store: Store) -> list[str]:

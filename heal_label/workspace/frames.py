@@ -145,7 +145,7 @@ def load_points(store: Store, frame: Frame) -> Points:
 
 def load_points_within(store: Store, frame: Frame, region: Region) -> Points:
     points = load_points(store, frame)
-    return points[region.contains(points)]
+    return points.compress(region.contains(points), axis=0)  # several times as fast as indexing
 
 
 def keep_copy(store: Store, frame: Frame) -> None:

@@ -78,7 +78,9 @@ class Cloud:
         points, (low, high) = self.values.astype(np.float32), intensity_range
         if placement is not None:
             points[:, :3] = applied(placement, self.values[:, :3])
-        points[:, 3] = ((points[:, 3] - low) / (high - low)).clip(0, 1)
+        intensities = points[:, 3] - low
+        intensities /= high - low
+        points[:, 3] = intensities.clip(0, 1, out=intensities)
         return points
 
 
@@ -103,10 +105,18 @@ def wanted_fields(names: Sequence[str], place: object) -> list[str]:
 
 def from_columns(columns: Sequence[NDArray[Any]]) -> Floats:
     """(N, 4) from three or four columns. Without a fourth, intensity is 0."""
-    values = np.zeros((len(columns[0]), 4), np.result_type(np.float32, *columns[:3]))
+    values = np.empty((len(columns[0]), 4), np.result_type(np.float32, *columns[:3]))
+    values[:, len(columns) :] = 0
     for index, column in enumerate(columns):
         values[:, index] = column.reshape(len(column), -1)[:, 0] if len(column) else ()
     return values
+
+
+def from_rows(rows: NDArray[Any]) -> Floats:
+    """(N, 4) from rows that begin with x, y, z and perhaps intensity."""
+    return (
+        rows if rows.shape[1] == 4 and rows.dtype == np.float32 else from_columns(list(rows.T[:4]))
+    )
 
 
 def from_records(records: NDArray[Any] | Mapping[str, Any], place: object) -> Floats:

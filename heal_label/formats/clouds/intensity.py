@@ -39,4 +39,5 @@ def require_fitting(cloud: Cloud, inferred: Range, place: object) -> None:
 
 
 def _top(cloud: Cloud) -> float:
-    return float(np.quantile(cloud.sample.values[:, 3], 1 - _OUTLIERS, method="higher"))
+    intensities = np.sort(cloud.sample.values[:, 3])
+    return float(intensities[-1 - int(_OUTLIERS * len(intensities))])

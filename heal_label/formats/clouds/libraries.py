@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from heal_label.arrays import Floats
 from heal_label.formats import limits
 from heal_label.formats.archives import require_bounded_method
-from heal_label.formats.clouds.cloud import from_columns, from_records, wanted_fields
+from heal_label.formats.clouds.cloud import from_columns, from_records, from_rows, wanted_fields
 
 _USUAL_ARRAY_NAMES = "points", "xyzi", "xyz", "cloud", "lidar", "pointcloud", "data"
 _MAX_ARRAY_COLUMNS = 16
@@ -108,4 +108,4 @@ def _from_array(array: NDArray[Any], path: Path) -> Floats:
         raise ValueError(f"its shape is {array.shape}, and a point is a row of x, y, z and more")
     if array.dtype.kind not in "fiu":
         raise ValueError(f"it holds {array.dtype.name}, not real numbers")
-    return from_columns(list(array.reshape(-1, array.shape[-1]).T[:4]))
+    return from_rows(array.reshape(-1, array.shape[-1]))

@@ -38,8 +38,8 @@ def read(content: bytes, path: Path) -> Floats:
     encoding = header["DATA"][0].lower()
     if encoding == "ascii":
         *starts, width = itertools.accumulate(counts, initial=0)
-        text = decode(bytes(body), path)
-        values = table.read_rows(text, None, width, [starts[x] for x in wanted], path, header_lines)
+        layout = table.Layout(table.SPACES, width, [starts[x] for x in wanted])
+        values = table.read_rows(decode(bytes(body), path), layout, path, header_lines)
         if len(values) != points:
             raise ValueError(f"it has {len(values):,} points where its header says {points:,}")
         return values

@@ -7,12 +7,12 @@ import numpy as np
 from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats import limits
-from heal_label.formats.clouds.cloud import from_columns
+from heal_label.formats.clouds.cloud import from_rows
 from heal_label.formats.files import suffix_of
 
 _WIDTHS = 3, 4, 5, 6
 _PERIOD = 60  # a whole number of rows of each width
-_SAMPLE_PERIODS = 64
+_SAMPLE_PERIODS = 256
 _CLEARLY_BETTER = 0.3
 
 
@@ -32,7 +32,7 @@ def read(content: bytes, path: Path, columns: int | None) -> Floats:
         )
     rows = flat.reshape(-1, columns)
     limits.require_within(limits.POINTS, len(rows), "points", path)
-    return rows if columns == 4 else from_columns(list(rows.T[:4]))
+    return from_rows(rows)
 
 
 def _evident_width(flat: Floats) -> int | None:

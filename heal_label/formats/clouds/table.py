@@ -1,11 +1,11 @@
 """Points as text, one a line: CSV, XYZ and PTS."""
 
+import bisect
 import csv
-import io
 import itertools
 import re
-import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,93 +16,115 @@ from heal_label.formats import limits
 from heal_label.formats.clouds.cloud import from_columns, wanted_fields
 from heal_label.formats.text import decode
 
-_DELIMITERS = ";", "\t", None, ",", "|"  # None is any white space; a comma may be a decimal one
+SPACES = " "
+"""As a delimiter: any run of white space."""
+
+_DELIMITERS = ";", "\t", SPACES, ",", "|"  # the comma late, as it may be a decimal one
 _MAX_PREAMBLE_LINES, _MAX_COLUMNS = 100, 1000
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
+_NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|\.\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    width: int
+    wanted: Sequence[int]
+    """The columns of x, y, z and perhaps intensity."""
 
 
 def read(content: bytes, path: Path) -> Floats:
-    """The table begins at a header with x, y and z, or else at the first row of numbers."""
-    stream = io.StringIO(decode(content, path), newline=None)
-    titles: list[str] = []
-    for number, line in enumerate(itertools.islice(stream, _MAX_PREAMBLE_LINES)):
-        for delimiter in _DELIMITERS:
-            cells = _cells(line.lstrip("/# "), delimiter)
-            if wanted := _named_columns(cells):
-                return read_rows(stream.read(), delimiter, len(cells), wanted, path, number + 1)
-            if _is_row(cells) and not line.lstrip().startswith("#"):
-                if len(_cells(titles[-1], delimiter) if titles and delimiter else ()) == len(cells):
-                    wanted_fields(_cells(titles[-1], delimiter), f"{path}, line {len(titles)}")
-                if delimiter == "\t":  # tabs and spaces get mixed, and runs of them line rows up
-                    delimiter, cells = None, line.split()
-                wanted = list(range(sum(map(bool, cells[:4]))))
-                return read_rows(line + stream.read(), delimiter, len(cells), wanted, path, number)
-        titles.append(line)
+    """The table begins after a header with x, y and z, or else at the first row of numbers."""
+    text, previous = decode(content, path), ""
+    for number, match in enumerate(itertools.islice(_LINE.finditer(text), _MAX_PREAMBLE_LINES)):
+        line = match[0].rstrip("\r\n")
+        if layout := _of_header(line):
+            return read_rows(text[match.end() :], layout, path, number + 1)
+        if layout := _of_row(line):
+            if (
+                layout.delimiter != SPACES
+                and len(names := _cells(previous, layout.delimiter)) == layout.width
+            ):
+                wanted_fields(names, f"{path}, line {number}")  # a table of something else
+            return read_rows(text[match.start() :], layout, path, number)
+        previous = line
     raise HealLabelError(
         f"{path} begins with neither a header of x, y and z nor a row of three numbers or more. "
         "Correct it, or leave it out."
     )
 
 
-def read_rows(
-    text: str,
-    delimiter: str | None,
-    width: int,
-    wanted: Sequence[int],
-    path: Path,
-    lines_before: int,
-) -> Floats:
-    """Rows of `width` cells, of which `wanted` are x, y, z and perhaps intensity."""
-    limits.require_within(limits.POINTS, text.count("\n") - 1, "points", path)
-    limits.require_within(_MAX_COLUMNS, width, "columns", path)
-    text = text if delimiter == "," else text.replace(",", ".")
-    dtype = [(str(column), "f8" if column in wanted else "U1") for column in range(width)]
+def read_rows(text: str, layout: Layout, path: Path, lines_before: int) -> Floats:
+    breaks = max(text.count("\n"), text.count("\r") if "\r" in text else 0)
+    limits.require_within(limits.POINTS, breaks, "lines", path)
+    limits.require_within(_MAX_COLUMNS, layout.width, "columns", path)
+    text = text if layout.delimiter == "," else text.replace(",", ".")
+    if (values := _parsed(text, layout)) is not None:
+        return values
 
-    def parsed(lines: Sequence[str]) -> Floats:
-        with warnings.catch_warnings(action="ignore"):  # about there being no row
-            rows = np.loadtxt(lines, dtype, delimiter=delimiter, quotechar='"', ndmin=1)
-        return from_columns([rows[str(column)] for column in wanted])
+    lines = [_tidied(line, layout.delimiter) for line in text.splitlines()]
+    if (values := _parsed("\n".join(lines), layout)) is not None:
+        return values
+    bad = bisect.bisect_left(
+        range(len(lines)), True, key=lambda x: _parsed("\n".join(lines[: x + 1]), layout) is None
+    )
+    raise HealLabelError(
+        f"{path}, line {lines_before + bad + 1}: {lines[bad][:80]!r} is not {layout.width} values "
+        "with numbers for the point. Correct it."
+    )
 
+
+def _parsed(text: str, layout: Layout) -> Floats | None:
+    import pyarrow as pa  # slow to import, and binary files do without
+    from pyarrow import csv as arrow_csv
+
+    wanted = list(map(str, layout.wanted))
     try:
-        return parsed(text.splitlines())
-    except ValueError:
-        lines = [_gaps_filled(line, delimiter) for line in text.splitlines()]
-    try:
-        return parsed(lines)
-    except ValueError:
-        pass
-    for number, line in enumerate(lines, start=lines_before + 1):
+        table = arrow_csv.read_csv(
+            pa.py_buffer(f"{text}\n".encode()),
+            arrow_csv.ReadOptions(column_names=list(map(str, range(layout.width)))),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter),
+            arrow_csv.ConvertOptions(
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.float64()),
+                # An empty cell is no number. Between two spaces, it is no cell at all.
+                null_values=[] if layout.delimiter == SPACES else None,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return from_columns([np.asarray(column.to_numpy()) for column in table.columns])
+
+
+def _of_header(line: str) -> Layout | None:
+    for delimiter in _DELIMITERS:
+        names = _cells(line.lstrip("/# "), delimiter)
         try:
-            parsed([line])
-        except ValueError:
-            raise HealLabelError(
-                f"{path}, line {number}: {line[:80]!r} is not {width} values with numbers for the "
-                "point. Correct it."
-            ) from None
-    raise ValueError("a quotation mark is never closed")
+            return Layout(delimiter, len(names), [names.index(x) for x in wanted_fields(names, "")])
+        except HealLabelError:
+            continue
+    return None
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter is None:
+def _of_row(line: str) -> Layout | None:
+    # Not by tabs: they get mixed with spaces, and runs of them line columns up.
+    for delimiter in (x for x in _DELIMITERS if x != "\t"):
+        cells = _cells(line, delimiter)
+        if len(cells) >= 3 and all(map(_NUMBER.fullmatch, cells[:3])):
+            return Layout(delimiter, len(cells), range(sum(map(bool, cells[:4]))))
+    return None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == SPACES:
         return line.replace('"', "").split()
-    return [
-        x.strip() for x in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    ]
+    rows = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
 
 
-def _named_columns(cells: list[str]) -> list[int]:
-    try:
-        return [cells.index(name) for name in wanted_fields(cells, "")]
-    except HealLabelError:
-        return []
-
-
-def _is_row(cells: list[str]) -> bool:
-    number = r"[+-]?(\d+([.,]\d+|\.)?|\.\d+)(e[+-]?\d+)?|-?nan|[+-]?inf"
-    return len(cells) >= 3 and all(re.fullmatch(number, x, re.IGNORECASE) for x in cells[:3])
-
-
-def _gaps_filled(line: str, delimiter: str | None) -> str:
-    """An empty cell is how a table says "not a number"."""
-    if delimiter is None or not line.strip(f"{delimiter} \t"):
-        return line.strip(f"{delimiter or ''} \t")
-    return delimiter.join(x.strip() if x.strip(' "') else "nan" for x in line.split(delimiter))
+def _tidied(line: str, delimiter: str) -> str:
+    """Without comments, padding, or a row of nothing but delimiters."""
+    if line.lstrip().startswith("#") or not line.strip(f"{delimiter} \t"):
+        return ""
+    cells = line.split() if delimiter == SPACES else map(str.strip, line.split(delimiter))
+    return delimiter.join(cells)

@@ -55,7 +55,7 @@ class Tracklets:
     def read(self, name: str, camera: Camera | None) -> Labels:
         number = self._number(name)
         assert number is not None
-        return Labels(cuboids_of(self._entries[number], _ORDER, self.place))
+        return Labels(self.place, cuboids_of(self._entries[number], _ORDER, self.place))
 
     def _number(self, name: str) -> int | None:
         if self._numbers is None:

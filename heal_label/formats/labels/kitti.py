@@ -50,7 +50,7 @@ def read(path: Path, camera: Camera | None) -> Labels:
         entries.append(Entry(place, label, centre, size, (0, rotation_y, 0), *score))
         notes["objects"].append(values[:7])
     cuboids = cuboids_of(entries, "xyz", path).moved(np.linalg.inv(camera.camera_from_lidar))
-    return Labels(cuboids, CLASSES, notes, camera)
+    return Labels(path, cuboids, CLASSES, notes, camera)
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:

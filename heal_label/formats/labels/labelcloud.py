@@ -60,7 +60,7 @@ def read(document: object, path: Path, in_degrees: bool | None = None) -> Labels
     if isinstance(objects, list) and any(isinstance(x, dict) and "vertices" in x for x in objects):
         by_vertices = enumerate(checked(_VERTICES, objects, path), start=1)
         entries = [_from_vertices(box, f"{path}, box {number}") for number, box in by_vertices]
-        return Labels(cuboids_of(entries, _ORDER, path))
+        return Labels(path, cuboids_of(entries, _ORDER, path))
 
     boxes = checked(_CENTROIDS, objects, path)
     if in_degrees is None:
@@ -76,7 +76,7 @@ def read(document: object, path: Path, in_degrees: bool | None = None) -> Labels
         )
         for number, box in enumerate(boxes, start=1)
     ]
-    return Labels(cuboids_of(entries, _ORDER, path))
+    return Labels(path, cuboids_of(entries, _ORDER, path))
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:

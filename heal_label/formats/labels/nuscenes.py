@@ -95,7 +95,9 @@ class Tables:
                 entries, Rotation.from_quat(quaternions, scalar_first=True), place
             )
         lidar_from_map = np.linalg.inv(map_from_ego @ ego_from_lidar)
-        return Labels(cuboids.moved(lidar_from_map), tuple(dict.fromkeys(_CLASS_OF.values())))
+        return Labels(
+            self.place, cuboids.moved(lidar_from_map), tuple(dict.fromkeys(_CLASS_OF.values()))
+        )
 
     def _table(self, name: str, is_needed: Callable[[_Row], bool] = bool) -> dict[str, _Row]:
         """By token. Rows are dropped as they are parsed, since most are of cameras and sweeps."""

@@ -57,7 +57,7 @@ class Document:
         with parsing(place, "OpenLABEL"):
             boxes = list(self._boxes(self._frames[key], lidar, place))
             rotations = Rotation.from_matrix(np.reshape([x for _, x in boxes], (-1, 3, 3)))
-            return Labels(cuboids_with([entry for entry, _ in boxes], rotations, place))
+            return Labels(self.place, cuboids_with([entry for entry, _ in boxes], rotations, place))
 
     def _find(self, name: str) -> tuple[str, str | None] | None:
         if folded(name) in self._named:

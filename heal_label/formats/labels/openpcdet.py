@@ -23,7 +23,7 @@ def read(path: Path) -> Labels:
             raise HealLabelError(f"{place}: only a class and a score may follow the 7 numbers.")
         size, label = (length, width, height), " ".join(words[7:])
         entries.append(Entry(place, label, centre, size, (0, 0, yaw), *score))
-    return Labels(cuboids_of(entries, "xyz", path))
+    return Labels(path, cuboids_of(entries, "xyz", path))
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:

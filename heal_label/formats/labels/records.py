@@ -19,6 +19,7 @@ from heal_label.geometry.cuboids import Cuboids
 class Labels:
     """One frame's, in the coordinates of its cloud."""
 
+    place: Path
     cuboids: Cuboids
     vocabulary: tuple[str, ...] = ()
     """The classes that annotators are asked for in this format, if that is fixed."""

@@ -42,7 +42,7 @@ def read(document: object, path: Path) -> Labels:
         )
         for number, box in enumerate(boxes, start=1)
     ]
-    return Labels(cuboids_of(entries, _ORDER, path))
+    return Labels(path, cuboids_of(entries, _ORDER, path))
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:

@@ -1,0 +1,177 @@
+"""One cloud becoming a frame, or being recognised as one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from heal_label.errors import HealLabelError
+from heal_label.formats.camera import Camera, read_camera
+from heal_label.formats.clouds import intensity
+from heal_label.formats.discovery import absolute
+from heal_label.formats.labels.image_sets import validation_names
+from heal_label.geometry.transforms import from_mount
+from heal_label.loop import detectors
+from heal_label.loop.arrivals import Arrival
+from heal_label.loop.reports import Added
+from heal_label.workspace import cameras, exports, frames, labels, scores, sources, tasks
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.settings import Input
+from heal_label.workspace.sources import Source
+from heal_label.workspace.store import Store
+
+if TYPE_CHECKING:
+    from heal_label.loop.label_import import LabelImport
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `Workspace.add`."""
+
+    paths: Sequence[Path]
+    input: Input
+    labelled: bool
+    labels: Path | None
+    label_format: str | None
+    labelled_for: Sequence[str] | None
+    all_round: bool
+    split: str | None
+    ids: Path | None
+    sequence: str | None
+    topic: str | None
+    stride: int
+
+
+class Intake:
+    def __init__(
+        self, store: Store, options: Options, label_import: LabelImport | None, report: Added
+    ) -> None:
+        self._store, self._options, self._report = store, options, report
+        self._labels, self._model_region = label_import, detectors.region(store)
+        self._mount = from_mount(options.input.mount) if options.input.mount else None
+        self._named = set(map(absolute, options.paths))
+        self._validation_names = cache(validation_names)
+        self._replaced: list[str] = []
+
+    def take(self, arrival: Arrival, source: Source) -> Frame | None:
+        """Writes nothing unless all of it reads. Returns no frame for a cloud of our own export."""
+        store, folder = self._store, arrival.path.parent
+        camera = None if arrival.is_from_bag else read_camera(folder, arrival.name)
+        given = self._labels.read(folder, arrival.name, camera) if self._labels else None
+        known = frames.find(store, arrival.cloud.id)
+        if returned := None if known else exports.frame_of_cloud(store, arrival.cloud.id):
+            frame = replace(returned, split=self._split_of(arrival, returned))
+            frames.save(store, replace(frames.get(store, frame.id), split=frame.split))
+        else:
+            camera = camera or (given and given.camera) or cameras.find(store, arrival.cloud.id)
+            frame = self._described(arrival, source, camera, known)
+            self._save(frame, arrival, camera, known)
+        self._report.known += bool(known or returned)
+        if self._labels and given:
+            self._labels.take(frame, arrival.path, given, frame.region_within(self._model_region))
+        return None if returned else frame
+
+    def finish(self) -> None:
+        # Not sooner: what one file held may have turned up in another.
+        for frame_id in self._replaced:
+            frames.delete_if_missing(self._store, frame_id)
+
+    def _described(
+        self, arrival: Arrival, source: Source, camera: Camera | None, known: Frame | None
+    ) -> Frame:
+        store, options, cloud = self._store, self._options, arrival.cloud
+        placement = (
+            known.placement if known and self._mount is None else cloud.placement(self._mount)
+        )
+        frame = Frame(
+            id=cloud.id,
+            name=arrival.name,
+            path=store.stored_path(arrival.path),
+            columns=options.input.columns or None,
+            source=known.source if known and source.is_inferred else source.name,
+            sequence=options.sequence or store.stored_path(arrival.recording),
+            placement=placement,
+            camera_view=camera.moved(placement).view()
+            if camera and not options.all_round
+            else None,
+            split=self._split_of(arrival, known),
+        )
+        if known:
+            return self._reconciled(frame, known)
+        if source.is_inferred:
+            intensity.require_fitting(cloud, source.intensity_range, arrival.path)
+        return frame
+
+    def _reconciled(self, frame: Frame, known: Frame) -> Frame:
+        store = self._store
+        is_sent, is_labelled = tasks.was_ever_sent(store, known.id), labels.history(store, known.id)
+        if not _are_placed_alike(frame, known) and (is_sent or (is_labelled and not self._labels)):
+            raise HealLabelError(
+                f"{frame.path} is labelled or queued under another mount, and its boxes would no "
+                "longer fit. Leave it out, or give the mount that it was added with."
+            )
+        if known.camera_view is None and (is_sent or cameras.find(store, known.id)):
+            frame = replace(frame, camera_view=None)  # it was shown, or added, all round
+        if frame.path != known.path and frames.has_its_file(store, known):
+            frame = replace(frame, name=known.name, path=known.path, columns=known.columns)
+        return frame
+
+    def _split_of(self, arrival: Arrival, known: Frame | None) -> str:
+        store, options, split = self._store, self._options, self._options.split
+        if known and (labels.history(store, known.id) or tasks.was_ever_sent(store, known.id)):
+            if split not in (None, known.split):
+                raise HealLabelError(
+                    f"{arrival.path} is labelled or queued in the {known.split} split, and moving "
+                    "it would mix training with validation. Leave it out."
+                )
+            return known.split
+        if split or not options.labelled or options.ids or arrival.path in self._named:
+            return split or "train"
+        return "val" if arrival.name in self._validation_names(arrival.path.parent) else "train"
+
+    def _save(
+        self, frame: Frame, arrival: Arrival, camera: Camera | None, known: Frame | None
+    ) -> None:
+        store, report = self._store, self._report
+        frames.save(store, frame)
+        if camera:
+            cameras.save(store, frame.id, camera)
+        if not known or not _look_alike(frame, known):
+            scores.forget(store, frame.id)
+        elif known.is_missing:
+            scores.mark_pool_changed(store)
+
+        if known and known.is_kept:
+            needs_copy = not frames.is_readable(store, known)
+        else:  # a bag has no quick way to one message
+            needs_copy = arrival.is_from_bag or self._options.labelled
+        if needs_copy:
+            frames.write_copy(store, frame, arrival.cloud)
+
+        held_before = [] if arrival.is_from_bag else frames.from_file(store, frame.path)
+        for replaced in (x for x in held_before if x.id != frame.id and not x.is_kept):
+            frames.set_missing(store, replaced.id, True)
+            self._replaced.append(replaced.id)
+
+        report.intensity_ranges[frame.source] = sources.intensity_range(store, frame.source)
+        if known:
+            report.moved += frame.path != known.path
+        else:
+            report.new += 1
+            report.changed += len(held_before) > 1
+            report.recentred += frame.placement is not self._mount
+
+
+def _are_placed_alike(first: Frame, second: Frame) -> bool:
+    one, other = (np.eye(4) if x.placement is None else x.placement for x in (first, second))
+    return bool(np.allclose(one, other, rtol=0, atol=1e-6))
+
+
+def _look_alike(first: Frame, second: Frame) -> bool:
+    same = (first.source, first.camera_view) == (second.source, second.camera_view)
+    return same and _are_placed_alike(first, second)
