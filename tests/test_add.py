@@ -41,12 +41,14 @@ def zipped(path, members, method=zipfile.ZIP_DEFLATED):
 
 class TestFinding:
     def test_folders_in_the_order_of_their_numbers(self, workspace, tmp_path):
-        for seed, name in enumerate(["f10.BIN", "f2.bin", "._f2.bin", "gt_database/car.bin"]):
+        for seed, name in enumerate(
+            ["f10.BIN", "f2.bin", "g\u3000 é.bin", "._f2.bin", "gt_database/car.bin"]
+        ):
             save(tmp_path / "in" / name, cloud(seed))
         write(tmp_path / "in/notes.txt", "1 2 3")
         (tmp_path / "in/again").symlink_to(tmp_path / "in")
         assert not workspace.add(tmp_path / "in").problems
-        assert names(workspace) == ["f2", "f10"]
+        assert names(workspace) == ["f2", "f10", "g\u3000 é"]
 
     def test_of_a_kitti_folder_only_its_training_scans(self, workspace, tmp_path):
         for seed, name in enumerate(["training/velodyne", "training/reduced", "testing/velodyne"]):

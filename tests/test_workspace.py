@@ -32,7 +32,7 @@ def test_from_init_to_export(cli, scenes, tmp_path):
     (tmp_path / "val.txt").write_text("000000\r\n000001\r\n")
     (tmp_path / "train.txt").write_text("000002\n")
     cli("add", scenes, "--labelled", "--split", "val", "--ids", tmp_path / "val.txt")
-    assert "Added 4 frames; 2 had been added before" in cli("add", scenes).stdout
+    assert "Added 4 frames; 2 known already" in cli("add", scenes).stdout
     assert "heal-label score" in cli("status").stdout
     assert "Scored 4 frames" in cli("score").stdout
     assert "heal-label push" in cli("status").stdout

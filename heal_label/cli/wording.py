@@ -42,7 +42,7 @@ def describe(report: Report) -> Iterator[str]:
 
 @describe.register
 def _(report: Added) -> Iterator[str]:
-    known = f"; {report.known:,} had been added before" if report.known else ""
+    known = f"; {report.known:,} known already" if report.known else ""
     yield f"Added {count(report.new, 'frame')}{known}."
     if report.moved:
         yield f"Found in a new place: {count(report.moved, 'frame')}."

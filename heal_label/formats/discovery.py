@@ -10,7 +10,7 @@ from pathlib import Path
 from heal_label.errors import HealLabelError
 from heal_label.formats import archives
 from heal_label.formats.clouds import bags, reading
-from heal_label.formats.files import suffix_of
+from heal_label.formats.files import is_plain, suffix_of
 
 # Labels and notes are .txt too, so such a cloud has to be named.
 _SOUGHT = {*reading.SUFFIXES, *bags.SUFFIXES, archives.SUFFIX} - {".txt"}
@@ -48,7 +48,7 @@ class Search:
 
     def _in(self, path: Path, may_unpack: bool) -> Iterator[Path]:
         try:
-            if not str(path).isprintable():
+            if not is_plain(str(path)):
                 raise HealLabelError(f"{str(path)!a} is not a printable name. Rename it.")
             if path.is_dir():
                 yield from self._in_folder(path, may_unpack)

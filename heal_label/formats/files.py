@@ -1,5 +1,6 @@
 """Opening users' files, with every failure put into words."""
 
+import re
 import stat
 import unicodedata
 from collections.abc import Iterator
@@ -51,6 +52,11 @@ def suffix_of(path: Path) -> str:
 def name_of(path: Path) -> str:
     """The name of the frame that a file belongs to."""
     return unicodedata.normalize("NFC", path.name[: len(path.name) - len(suffix_of(path))])
+
+
+def is_plain(text: str) -> bool:
+    """Free of line breaks, control characters, and bytes that were not UTF-8."""
+    return not re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text)
 
 
 def folded(name: str) -> str:

@@ -50,6 +50,8 @@ class Arrivals:
     ) -> None:
         self._store, self._stride, self._problems = store, stride, problems
         self._listed = None if ids is None else {x: place for place, x in numbered_lines(ids)}
+        if self._listed == {}:
+            raise HealLabelError(f"{ids} lists no frame. Correct it, or leave out --ids.")
         self._wanted = {folded(x): x for x in self._listed or ()}
         self._unmet = dict(self._listed or {})
 

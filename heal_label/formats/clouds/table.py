@@ -58,7 +58,6 @@ def read_rows(text: str, layout: Layout, path: Path, lines_before: int) -> Float
     breaks = max(text.count("\n"), text.count("\r") if "\r" in text else 0)
     limits.require_within(limits.POINTS, breaks, "lines", path)
     limits.require_within(_MAX_COLUMNS, layout.width, "columns", path)
-    text = text if layout.delimiter == "," else text.replace(",", ".")
     if (values := _parsed(text, layout)) is not None:
         return values
 
@@ -78,6 +77,7 @@ def _parsed(text: str, layout: Layout) -> Floats | None:
     import pyarrow as pa  # slow to import, and binary files do without
     from pyarrow import csv as arrow_csv
 
+    text = text if layout.delimiter == "," else text.replace(",", ".")
     wanted = list(map(str, layout.wanted))
     try:
         table = arrow_csv.read_csv(

@@ -16,7 +16,7 @@ from heal_label.formats.text import read_text
 
 _Shape = TypeVar("_Shape")
 
-Number = Annotated[float, Field(gt=-limits.MAGNITUDE, lt=limits.MAGNITUDE)]
+Number = Annotated[float, Field(allow_inf_nan=False, gt=-limits.MAGNITUDE, lt=limits.MAGNITUDE)]
 Triple = tuple[Number, Number, Number]
 
 

@@ -129,7 +129,7 @@ def _per_frame_in(folder: Path) -> list[Path]:
 
 
 def _collections_in(folder: Path) -> Iterator[Path]:
-    yield from folder.glob(cvat.FILE_NAME)
+    yield from (x for x in folder.glob("*.[xX][mM][lL]") if folded(x.name) == cvat.FILE_NAME)
     yield from sorted(x.parent for x in folder.glob(f"v*/{nuscenes.FILE_NAME}"))
     documents = [x for place in (folder, *_per_frame_in(folder)) for x in place.glob("*.json")]
     if len(documents) < 10:  # more are a file for each frame

@@ -12,6 +12,7 @@ from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats import limits
 from heal_label.formats.camera import Camera, ImageNotes
+from heal_label.formats.files import is_plain
 from heal_label.geometry.cuboids import Cuboids
 
 
@@ -76,7 +77,7 @@ def cuboids_with(entries: Sequence[Entry], rotations: Rotation, place: object) -
     """For rotations that are not angles, in place of the entries' own."""
     limits.require_within(limits.BOXES, len(entries), "boxes in a frame", place)
     for entry in entries:
-        if not entry.label.strip() or not entry.label.isprintable():
+        if not entry.label.strip() or not is_plain(entry.label.strip()):
             raise HealLabelError(f"{entry.place}: {entry.label!r} is no class name. Correct it.")
         if min(entry.size_m) <= 0:
             raise HealLabelError(f"{entry.place}: a box's sizes must be above zero. Correct it.")
