@@ -83,7 +83,7 @@ class Workspace:
             labelled=labelled or any((labels, label_format, labelled_for)),
             labels=Path(labels).absolute() if labels else None,
             label_format=label_format,
-            labelled_for=labelled_for or None,
+            labelled_for=[labelled_for] if isinstance(labelled_for, str) else labelled_for or None,
             all_round=all_round,
             split=split,
             ids=Path(ids) if ids else None,
@@ -204,7 +204,7 @@ class Workspace:
         coordinates: str = "source",
         class_map: Mapping[str, str] | None = None,
     ) -> reports.Exported:
-        """Write the labelled frames, or with `predictions` every frame with the model's boxes."""
+        """Write the labelled frames, or with `predictions` the others with the model's boxes."""
         from heal_label.loop.export import Options, export
 
         names = Input().overridden(class_map).class_map

@@ -46,6 +46,8 @@ class TestFinding:
         ):
             save(tmp_path / "in" / name, cloud(seed))
         write(tmp_path / "in/notes.txt", "1 2 3")
+        write(tmp_path / "in/ego_poses.csv", "time,x,y,z\n0,1,2,3")
+        save(tmp_path / "in/calib/lidar.npy", np.eye(4))
         (tmp_path / "in/again").symlink_to(tmp_path / "in")
         assert not workspace.add(tmp_path / "in").problems
         assert names(workspace) == ["f2", "f10", "g\u3000 é"]
@@ -184,7 +186,7 @@ class TestIntensity:
         save(tmp_path / "in/bright.npy", cloud(0, brightest=255))
         save(tmp_path / "in/unit.bin", cloud(1))
         workspace.add(tmp_path / "in")
-        workspace.add(save(tmp_path / "in/dark.npy", cloud(2, brightest=1)))
+        assert workspace.add(save(tmp_path / "in/dark.npy", cloud(2, brightest=1))).black == 1
         brightest = {name: x[:, 3].max() for name, x in stored_points(workspace).items()}
         assert brightest == pytest.approx({"bright": 1, "unit": 1, "dark": 1 / 255}, rel=0.02)
 
@@ -214,6 +216,13 @@ class TestIdentity:
         assert (report.new, report.known, report.moved) == (1, 1, 0)
         (tmp_path / "in/b.npy").unlink()
         assert list(stored_points(workspace)) == ["a"]
+
+    def test_a_frame_changes_its_sequence_only_when_told(self, workspace, tmp_path):
+        for seed, name in enumerate(["night", "day"]):
+            workspace.add(save(tmp_path / f"{seed}.bin", cloud(seed)), sequence=name)
+        workspace.add(tmp_path / "0.bin", sequence="day")
+        workspace.add(tmp_path / "0.bin")
+        assert [(x.name, x.sequence) for x in in_order(workspace)] == [("1", "day"), ("0", "day")]
 
     def test_a_moved_file_is_named_once_and_found_again(self, cli, workspace, scenes, tmp_path):
         workspace.add(scenes)
@@ -275,16 +284,28 @@ class TestLabels:
         again = workspace.add(scenes, labelled=True)
         assert (again.new, again.known, again.labelled) == (0, 6, 0)
 
-    def test_a_training_frame_cannot_become_validation(self, workspace, scenes):
+    def test_a_frame_that_was_trained_on_cannot_become_validation(self, workspace, scenes):
+        workspace.add(scenes / "velodyne/000000.bin", labelled=True)
+        workspace.train(epochs=1)
         workspace.add(scenes, labelled=True)
-        assert len(workspace.add(scenes, labelled=True, split="val").problems) == 6
-        assert workspace.status().validation_frames == 0
+        assert len(workspace.add(scenes, labelled=True, split="val").problems) == 1
+        assert workspace.status().validation_frames == 5
 
-    def test_image_sets_give_the_split(self, workspace, scenes):
-        write(scenes / "ImageSets/train.txt", "000000\n000001\n")
-        write(scenes / "ImageSets/val.txt", "000001\r\n000002\r\n")
+    def test_image_sets_give_the_split(self, cli, workspace, scenes):
+        write(scenes / "Imagesets/train.txt", "000000\n000001\n")
+        write(scenes / "Imagesets/Val.txt", "000001\r\nvelodyne/000002.BIN\r\n000003")
+        assert (
+            "Listed in val.txt" in cli("add", scenes / "velodyne/000003.bin", "--labelled").stdout
+        )
         workspace.add(scenes, labelled=True)
         assert [x.name for x in in_order(workspace) if x.split == "val"] == ["000002"]
+
+    def test_those_of_a_bag(self, workspace, tmp_path):
+        path = samples.bag(tmp_path / "run.bag", {"/points": [cloud(seed) for seed in range(3)]})
+        write(tmp_path / "found/run_000000.txt", CAR)
+        write(tmp_path / "found/run_000002.txt", "9 9 -1 2 1 2 0 Rider")
+        report = workspace.add(path, labels=tmp_path / "found", stride=2)
+        assert (report.labelled, report.unlabelled_classes) == (2, ["Pedestrian", "Cyclist"])
 
     def test_a_class_of_ones_own_was_asked_for_in_the_whole_import(self, scenes, tmp_path):
         write(scenes / "label_2/000003.txt", "cone 0 0 0 0 0 0 0 0.7 0.4 0.4 0 1.7 9 0")
@@ -344,6 +365,14 @@ class TestMount:
         assert "under another mount" in workspace.add(tmp_path / "in", mount=[0, 0, 2]).problems[0]
         workspace.add(tmp_path / "in", labelled=True, mount=[0, 0, 2])
         assert_same_boxes(only_label(workspace).geometry, [20, 3, 1, 4, 2, 1.5, 0.5])
+
+    def test_later_files_of_the_source_get_it_too(self, workspace, tmp_path):
+        workspace.add(save(tmp_path / "in/a.bin", cloud()), mount=[1, 0, 0])
+        save(tmp_path / "in/b.bin", cloud(1))
+        workspace.add(tmp_path / "in")
+        np.testing.assert_allclose(
+            stored_points(workspace)["b"] - cloud(1), [[1, 0, 0, 0]] * 400, atol=1e-5
+        )
 
     def test_from_the_settings(self, cli, workspace, tmp_path):
         settings = workspace.root / "heal-label.toml"

@@ -191,11 +191,17 @@ class TestColumnsOfABin:
             points = hl.read_points(path, columns=width)
         np.testing.assert_array_equal(points[:, :3], np.float32(rows[:, :3]))
 
-    @pytest.mark.parametrize("width", [3, 4, 6])
-    def test_float64_is_not_taken_for_float32(self, tmp_path, width):
-        np.tile(samples.cloud(count=2400), 2)[:, :width].astype("f8").tofile(tmp_path / "a.bin")
+    @pytest.mark.parametrize(("width", "kind"), [(3, "f8"), (4, "f8"), (6, "f8"), (4, "f2")])
+    def test_other_floats_are_not_taken_for_float32(self, tmp_path, width, kind):
+        np.tile(samples.cloud(count=2400), 2)[:, :width].astype(kind).tofile(tmp_path / "a.bin")
         with pytest.raises(hl.HealLabelError, match="float32"):
             hl.read_points(tmp_path / "a.bin")
+
+    def test_padded_points_of_eight_are_not_taken_for_two_of_four(self, scans, tmp_path):
+        for values in scans:
+            rows = np.pad(np.insert(values, 3, 1, axis=1), [(0, 0), (0, 3)])
+            with pytest.raises(hl.HealLabelError, match="--columns"):
+                hl.read_points(samples.save(tmp_path / "a.bin", rows))
 
 
 class TestText:
@@ -228,6 +234,7 @@ class TestText:
             ("1 2 3\n4 5", "line 2"),
             ("time,speed,angle\n1,2,3\n", "line 1 has no fields x, y and z"),
             ("1 2 3\n4 5 6 °".encode("cp1252"), "line 2: this is not UTF-8"),
+            ("time pos_x pos_y pos_z\n0 1 2 3\n", "line 1 has no fields x, y and z"),
             ("Dear reader", "neither a header"),
             ("x,y,z\n", "no valid point"),
         ],
@@ -323,6 +330,13 @@ class TestLimits:
         for name in ("a.npz", "a.feather"):
             with pytest.raises(hl.HealLabelError, match="10,000,001 points"):
                 hl.read_points(tmp_path / name)
+
+    def test_text_columns_of_any_length_are_not_unpacked(self, tmp_path):
+        pyarrow.feather.write_feather(
+            pa.table(dict.fromkeys("xyz", ("1",))), tmp_path / "a.feather"
+        )
+        with pytest.raises(hl.HealLabelError, match="not all numbers"):
+            hl.read_points(tmp_path / "a.feather")
 
     def test_a_file_that_is_too_large_is_not_read(self, tmp_path):
         with (tmp_path / "a.bin").open("wb") as sparse:

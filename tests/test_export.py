@@ -85,6 +85,30 @@ def test_a_corrected_export_updates_its_frame(workspace, tmp_path, name):
     assert workspace.status().validation_frames == 1
 
 
+@pytest.mark.parametrize("name", ["openpcdet", "kitti"])
+def test_a_correction_is_not_undone_and_claims_no_more_than_was_labelled(workspace, tmp_path, name):
+    workspace.add(one_frame(tmp_path / "in"), labelled_for=["Car"])
+    for folder in ("untouched", "corrected"):
+        workspace.export(tmp_path / folder, name)
+    (path,) = (tmp_path / "corrected").rglob("label*/a.txt")
+    write(path, path.read_text().replace("20.0000", "21.0000"))
+    report = workspace.add(tmp_path / "corrected", labelled=True)
+    assert (report.overruled, report.unlabelled_classes) == (1, ["Pedestrian", "Cyclist"])
+    assert report.outside_share == 0  # the camera that the export made up confines nothing
+    for folder in ("in", "untouched", "corrected"):
+        assert workspace.add(tmp_path / folder, labelled=True).labelled == 0
+    assert only_label(workspace).geometry[0, 0] == pytest.approx(21)
+
+
+@pytest.mark.parametrize("name", WRITABLE)
+def test_another_workspace_gets_the_split_too(workspace, tmp_path, name):
+    workspace.add(one_frame(tmp_path / "in"), labelled=True, split="val")
+    workspace.export(tmp_path / "out", name)
+    assert (
+        hl.Workspace.init(tmp_path / "other").add(tmp_path / "out", labelled=True).validation == 1
+    )
+
+
 @pytest.mark.parametrize("name", WRITABLE)
 def test_two_drives_with_one_name_stay_two(workspace, tmp_path, name):
     for seed, drive in enumerate(["day", "night"]):
@@ -154,6 +178,7 @@ def test_predictions_in_every_format(cli, workspace, scenes, tmp_path):
         assert_same_boxes(found[name].geometry, found["kitti"].geometry)
         assert name == "cvat" or 0.3 <= found[name].scores.min() < found[name].scores.max() < 1
     assert len(found["kitti"]) > 2
+    assert not list((tmp_path / "kitti").rglob("000001.*"))
 
     assert workspace.export(tmp_path / "val", predictions=True, split="val").frames == 1
     predicted, truth = exported(tmp_path / "val", "000001")[1], labelled(workspace)["000001"]
@@ -206,6 +231,18 @@ class TestDetectionsMadeElsewhere:
         assert workspace.cycle(4).pushed.pushed == 2
         task = studio.json("GET", f"api/tasks/{workspace.queue()[0].task_id}")
         assert task["predictions"][0]["result"][0]["value"]["rectanglelabels"] == ["Boat"]
+
+    def test_they_stay_with_the_clouds_that_were_exported(self, workspace, tmp_path):
+        workspace.add(*(save(tmp_path / f"in/{x}.bin", cloud(seed)) for seed, x in enumerate("ab")))
+        workspace.export_views(tmp_path / "views", "mirror")
+        first_a = next(x.frame for x in workspace.queue() if x.name == "a")
+        workspace.add(
+            save(tmp_path / "more/a.bin", cloud(2)), save(tmp_path / "in/b.bin", cloud(3))
+        )
+        for path in ("first/a", "first/b", "second/a", "second/b"):
+            write(tmp_path / f"{path}.txt", "")
+        workspace.import_detections(tmp_path / "first", tmp_path / "second", "mirror")
+        assert [x.frame for x in workspace.queue() if x.score is not None] == [first_a]
 
     def test_a_name_that_two_frames_share_fits_neither(self, workspace, tmp_path):
         workspace.add(*(save(tmp_path / f"{seed}/a.bin", cloud(seed)) for seed in range(2)))

@@ -233,7 +233,7 @@ def test_any_boxes_survive_any_format_and_mount(tmp_path_factory, geometry, name
     placement = from_mount(level if WRITERS[name].is_for_training else mount)
     cuboids = Cuboids.of(boxes).moved(np.linalg.inv(placement))
     folder = tmp_path_factory.mktemp("out")
-    WRITERS[name].write(folder, [Outgoing("a b", "train", samples.cloud(), cuboids)])
+    WRITERS[name].write(folder, [Outgoing("a b", samples.cloud(), cuboids)])
     back = Finder(folder, None).require("a b", folder).read("a b", None).cuboids
     assert_same_boxes(back.moved(placement).upright().geometry, boxes.geometry)
     assert back.labels == boxes.labels.tolist()
@@ -298,7 +298,7 @@ class TestRealFiles:
         for path in (kitti / "training/label_2").iterdir():
             given = kitti_format.read(path, None)
             cuboids = Cuboids.of(given.cuboids.upright())
-            frame = Outgoing("a", "train", samples.cloud(), cuboids, camera=given.camera)
+            frame = Outgoing("a", samples.cloud(), cuboids, camera=given.camera)
             kitti_format.write_frame(tmp_path, frame)
             ours = kitti_format.read(tmp_path / "label_2/a.txt", None).image_notes["objects"]
             errors = np.abs(np.subtract(ours, given.image_notes["objects"]))
@@ -447,6 +447,22 @@ def test_a_mistake_is_named_and_nothing_is_stored(
     with pytest.raises(hl.HealLabelError, match=message):
         raise hl.HealLabelError(workspace.add(folder, labelled=True).problems[0])
     assert samples.stored_points(workspace) == {}
+
+
+def test_numbered_labels_do_not_reach_another_drive(workspace, tmp_path):
+    folder = data_set(tmp_path / "in", *BY_HAND["cvat"])
+    report = workspace.add(samples.save(folder / "new/7.bin", samples.cloud(1)), labelled=True)
+    assert "There are no labels for 7" in report.problems[0]
+
+
+def test_openlabel_boxes_of_a_camera_that_has_no_pose(workspace, tmp_path):
+    document = openlabel([1] * 9, "camera")
+    del document["openlabel"]["coordinate_systems"]
+    document["openlabel"]["streams"]["camera"] = {"type": "camera"}
+    report = workspace.add(
+        data_set(tmp_path / "in", "lidar/7.npy", {"a.json": document}), labelled=True
+    )
+    assert "no transform leads from 'camera'" in report.problems[0]
 
 
 def test_xml_entities_reach_no_file_and_fill_no_memory(workspace, tmp_path):

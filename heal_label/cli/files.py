@@ -93,8 +93,10 @@ def add(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
 @click.command()
 @click.option("--format", required=True, type=click.Choice(WRITABLE, case_sensitive=False))
 @_OUT
-@click.option("--predictions", is_flag=True, help="Write every frame, with the model's boxes.")
-@click.option("--split", type=_SPLIT, help="Write only this split.")
+@click.option(
+    "--predictions", is_flag=True, help="Write the unlabelled frames, with the model's boxes."
+)
+@click.option("--split", type=_SPLIT, help="Write only this split; with --predictions, all of it.")
 @click.option(
     "--coordinates",
     type=click.Choice(["source", "workspace"]),

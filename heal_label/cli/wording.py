@@ -51,8 +51,16 @@ def _(report: Added) -> Iterator[str]:
     if report.labelled:
         validation = f", {report.validation:,} of them for validation" if report.validation else ""
         yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
+    if report.picked_from_validation:
+        yield (
+            f"Listed in val.txt, but picked by name and so taken for training: "
+            f"{count(report.picked_from_validation, 'frame')}. To change that, add them again with "
+            "--split val."
+        )
+    if report.overruled:
+        yield f"Replaced as the newest label: {count(report.overruled, 'label')} from elsewhere."
     yield from _unknown(report.unknown_classes, "kept but not trained on")
-    if report.labelled and report.unlabelled_classes:
+    if report.unlabelled_classes:
         yield (
             f"They do not count as labelled for {', '.join(report.unlabelled_classes)}. If they "
             "are, add them again with --map or --labelled-for."
@@ -62,6 +70,11 @@ def _(report: Added) -> Iterator[str]:
     for (low, high), number in Counter(report.intensity_ranges.values()).items():
         if (low, high) != (0, 1):
             yield f"Intensity is read as {low:g} to {high:g} in {count(number, 'source')}."
+    if report.black:
+        yield (
+            f"Nearly black on that scale: {count(report.black, 'frame')}. If they are from another "
+            "sensor, add them again with a --sequence and an --intensity-range of their own."
+        )
     if report.recentred:
         yield f"In map coordinates, and centred until export: {count(report.recentred, 'frame')}."
     if abs(offset_m := report.ground_offset_m) > _GROUND_TOLERANCE_M:

@@ -46,14 +46,18 @@ class Camera:
     """The path of the picture that it took."""
 
     @staticmethod
-    def ideal() -> Camera:
-        """For a scan that had none: it sits at the LiDAR, and looks along x."""
+    def ideal(focal_px: float = 714) -> Camera:
+        """It sits at the LiDAR, and looks along x. This very one stands in for a missing camera."""
         matrices: dict[str, list[float]] = {
-            "P2": [714, 0, 621, 0, 0, 714, 187, 0, 0, 0, 1, 0],
+            "P2": [focal_px, 0, 621, 0, 0, focal_px, 187, 0, 0, 0, 1, 0],
             "R0_rect": [1, 0, 0, 0, 1, 0, 0, 0, 1],
             "Tr_velo_to_cam": [0, -1, 0, 0, 0, 0, -1, 0, 1, 0, 0, 0],
         }
         return Camera(matrices, _KITTI_SIZE_PX)
+
+    @property
+    def is_stand_in(self) -> bool:
+        return Camera.ideal().matrices.items() <= self.matrices.items()
 
     @cached_property
     def camera_from_lidar(self) -> Floats:
@@ -92,9 +96,10 @@ class Camera:
 def read_camera(folder: Path, name: str) -> Camera | None:
     """The calibration of a frame, from `calib/` beside the folder of its scan or its labels."""
     path = folder.parent / "calib" / f"{name}.txt"
-    is_kitti = folder.name.lower().startswith("velodyne") and path.parent.is_dir()
-    if not is_kitti and not path.is_file():
-        return None
+    if not path.is_file():
+        is_kitti = all((folder.parent / x).is_dir() for x in ("calib", "image_2"))
+        if not is_kitti or not folder.name.lower().startswith("velodyne"):
+            return None
     matrices = {}
     for place, line in numbered_lines(path):
         key, *words = line.replace(":", " ").split() or [""]

@@ -14,7 +14,13 @@ from heal_label.formats.files import is_plain, suffix_of
 
 # Labels and notes are .txt too, so such a cloud has to be named.
 _SOUGHT = {*reading.SUFFIXES, *bags.SUFFIXES, archives.SUFFIX} - {".txt"}
-_NEVER_SCANS = re.compile(r"\..*|__MACOSX|.*gt_database.*")
+_NEVER_SCANS = re.compile(
+    r"\..*|__MACOSX|.*gt_database.*|calib(ration)?s?"
+    # Poses have x, y and z too, and a calibration is a small array.
+    r"|([^.]*[_ -])?(poses?|traj(ectory)?|odom(etry)?|imu|gps|gnss|times(tamps)?|calib(ration)?"
+    r"|(ex|in)trinsics?)\.(csv|tsv|npy|npz|feather)",
+    re.IGNORECASE,
+)
 
 # Data sets that keep other clouds beside their frames: a sign of each, and where its frames are.
 _LAYOUTS = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ from heal_label.loop.reports import Added
 from heal_label.progress import Progress
 from heal_label.workspace import frames, scores, sources
 from heal_label.workspace.frames import Frame
+from heal_label.workspace.settings import Input
 from heal_label.workspace.sources import Source
 from heal_label.workspace.store import Store
 
@@ -72,7 +74,8 @@ def _label_import(
     from heal_label.loop.label_import import LabelImport
 
     finder, class_map = Finder(options.labels, options.label_format), options.input.class_map
-    return LabelImport(store, finder, arrivals.files, class_map, options.labelled_for, report)
+    expected = arrivals.expected(options.topic)
+    return LabelImport(store, finder, expected, class_map, options.labelled_for, report)
 
 
 def _with_sources(
@@ -87,19 +90,20 @@ def _with_sources(
 
     for name, group in itertools.groupby(stream, source_name):
         first = list(itertools.islice(group, _CLOUDS_FOR_A_SCALE))
-        source = _settled(store, name, first, options.input.intensity_range)
+        source = _settled(store, name, first, options.input)
         yield from ((x, source) for x in itertools.chain(first, group))  # the rest
 
 
-def _settled(store: Store, name: str, first: Sequence[Arrival], told: Sequence[float]) -> Source:
-    """A source keeps the scale of its first clouds, until the user gives another."""
-    known = sources.find(store, name)
-    if told:
-        source = Source(name, (told[0], told[1]), is_inferred=False)
-    elif known and frames.has_any(store, name):
-        source = known
-    else:
-        source = Source(name, intensity.infer_range([x.cloud for x in first]), is_inferred=True)
+def _settled(store: Store, name: str, first: Sequence[Arrival], told: Input) -> Source:
+    """A source keeps its mount and the scale of its first clouds, until the user gives others."""
+    source = known = sources.find(store, name)
+    if source is None or not frames.has_any(store, name):
+        inferred = intensity.infer_range([x.cloud for x in first])
+        source = Source(name, inferred, is_inferred=True, mount=())
+    if told.intensity_range:
+        low, high = told.intensity_range
+        source = replace(source, intensity_range=(low, high), is_inferred=False)
+    source = replace(source, mount=told.mount or source.mount)
     sources.save(store, source)
     if known and known.intensity_range != source.intensity_range:
         for frame in frames.of_source(store, name):

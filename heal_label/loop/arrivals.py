@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from heal_label.formats.clouds.cloud import Cloud
 from heal_label.formats.clouds.reading import read_cloud
 from heal_label.formats.discovery import Search
 from heal_label.formats.files import folded, name_of, suffix_of
-from heal_label.formats.text import numbered_lines
+from heal_label.formats.name_lists import read_names
 from heal_label.prefetch import prefetched
 from heal_label.progress import Progress
 from heal_label.workspace import frames
@@ -28,6 +29,7 @@ class Arrival:
     """Of its own file, or of its bag."""
     name: str
     cloud: Cloud
+    id: str
     is_from_bag: bool = False
 
     @property
@@ -49,10 +51,9 @@ class Arrivals:
         problems: list[str],
     ) -> None:
         self._store, self._stride, self._problems = store, stride, problems
-        self._listed = None if ids is None else {x: place for place, x in numbered_lines(ids)}
+        self._listed = None if ids is None else read_names(ids)
         if self._listed == {}:
             raise HealLabelError(f"{ids} lists no frame. Correct it, or leave out --ids.")
-        self._wanted = {folded(x): x for x in self._listed or ()}
         self._unmet = dict(self._listed or {})
 
         search = Search(self._unpacked, self._is_our_own, problems)
@@ -60,9 +61,19 @@ class Arrivals:
         self.bags = [path for path in found if bags.is_bag(path)]
         by_source: dict[tuple[Path, str], list[Path]] = {}
         for path in found:
-            if path not in self.bags and self._takes(name_of(path), path.name):
+            if path not in self.bags and self._takes(name_of(path)):
                 by_source.setdefault((path.parent, suffix_of(path)), []).append(path)
         self.files = [path for group in by_source.values() for path in group[::stride]]
+
+    def expected(self, topic: str | None) -> list[tuple[Path, str]]:
+        """The folder and the name of each frame to come."""
+        found = [(path.parent, name_of(path)) for path in self.files]
+        for path in self.bags:
+            scratch = self._store.scratch
+            with suppress(HealLabelError), bags.opened(path, topic, self._stride, scratch) as bag:
+                names = (_message_name(path, x * self._stride) for x in range(bag.count))
+                found += [(path.parent, name) for name in names if self._takes(name)]
+        return found
 
     def read(self, columns: int | None, topic: str | None, progress: Progress) -> Iterator[Arrival]:
         """Those of one source come together."""
@@ -87,17 +98,15 @@ class Arrivals:
             steps = iter(progress(range(bag.count), f"Adding {path.name}"))
             for number, cloud in bag.clouds:
                 next(steps, None)
-                name = f"{path.name if path.is_dir() else name_of(path)}_{number:06}"
+                name = _message_name(path, number)
                 if isinstance(cloud, HealLabelError):
                     self._problems.append(str(cloud))
                 elif self._takes(name):
-                    yield Arrival(path, name, cloud, is_from_bag=True)
+                    yield Arrival(path, name, cloud, cloud.id, is_from_bag=True)
 
-    def _takes(self, *names: str) -> bool:
-        listed = [self._wanted[key] for key in map(folded, names) if key in self._wanted]
-        for name in listed:
-            self._unmet.pop(name, None)
-        return self._listed is None or bool(listed)
+    def _takes(self, name: str) -> bool:
+        self._unmet.pop(folded(name), None)
+        return self._listed is None or folded(name) in self._listed
 
     def _is_our_own(self, path: Path) -> bool:
         return frames.is_copy(path) or (path.name == UNPACKED and path.parent == self._store.root)
@@ -117,7 +126,10 @@ class Arrivals:
         return folder
 
 
+def _message_name(bag: Path, number: int) -> str:
+    return f"{bag.name if bag.is_dir() else name_of(bag)}_{number:06}"
+
+
 def _read_file(path: Path, columns: int | None) -> Arrival:
     cloud = read_cloud(path, columns)
-    assert cloud.id  # hashed on this thread
-    return Arrival(path, name_of(path), cloud)
+    return Arrival(path, name_of(path), cloud, cloud.id)  # hashed here, on a thread of its own

@@ -14,6 +14,7 @@ from heal_label.formats.destination import filled
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
+from heal_label.formats.name_lists import write_image_sets
 from heal_label.geometry.boxes import footprint_corners
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
@@ -52,7 +53,9 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
             raise HealLabelError(f"Use {' or '.join(choices)} as the {name}, not {value!r}.")
     report, splits = Exported(str(folder)), [options.split] if options.split else _SPLITS
     frame_ids, content = (
-        _predictions(store, splits) if options.predictions else _labels(store, splits, report)
+        _predictions(store, options.split)
+        if options.predictions
+        else _labels(store, splits, report)
     )
     writer, names, frame_of_cloud = WRITERS[options.format], exports.names(store), {}
 
@@ -65,7 +68,12 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
                 continue
             yield ready
             frame_of_cloud[Cloud.of(ready.values, ready.name).id] = frame.id
-            origin = {"name": ready.name, "frame": frame.id, "path": frame.path}
+            origin = {
+                "name": ready.name,
+                "frame": frame.id,
+                "split": frame.split,
+                "path": frame.path,
+            }
             listing.append(
                 origin | {"region": revision.region.corners_xy_m, "classes": revision.classes}
             )
@@ -77,6 +85,9 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     kind = f"{options.format} {'predictions' if options.predictions else 'labels'}"
     with filled(folder, kind) as (staging, listing):
         writer.write(staging, outgoing(listing))
+        write_image_sets(
+            staging, {x: [y["name"] for y in listing if y["split"] == x] for x in _SPLITS}
+        )
     return report
 
 
@@ -101,12 +112,14 @@ def _labels(store: Store, splits: Sequence[str], report: Exported) -> tuple[list
     return list(revisions), content
 
 
-def _predictions(store: Store, splits: Sequence[str]) -> tuple[Sequence[str], _Content]:
+def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Content]:
     """The pre-annotations that each frame would get now."""
     source, states = views.current(store), frames.states_in_recording_order(store)
-    present = (frames.get(store, id_) for id_, state in states.items() if state != "missing")
-    if not (frame_ids := source.ready_for([x.id for x in present if x.split in splits])):
-        raise HealLabelError("There are no frames to predict. Add some: heal-label add PATH")
+    # Labelled frames only on request: if the export came back, it would replace their labels.
+    wanted = ("pool", "queued", "labelled") if split else ("pool", "queued")
+    present = (frames.get(store, id_) for id_, state in states.items() if state in wanted)
+    if not (frame_ids := source.ready_for([x.id for x in present if split in (None, x.split)])):
+        raise HealLabelError("There are no such frames to predict. For labelled ones, use --split.")
 
     def content(frame: Frame, points: Points) -> Revision:
         region = frame.region_within(detectors.region(store))
@@ -143,8 +156,6 @@ def _prepared(
         if not len(values := values.compress(kept, axis=0)):
             raise HealLabelError(f"{name} has no point where it was labelled. Check its mount.")
 
-    ready = Outgoing(
-        name, frame.split, values, cuboids, options.predictions, camera, revision.image_notes
-    )
+    ready = Outgoing(name, values, cuboids, options.predictions, camera, revision.image_notes)
     writer.require_writable(ready)
     return ready, revision

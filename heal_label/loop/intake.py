@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,12 +14,13 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera, read_camera
 from heal_label.formats.clouds import intensity
 from heal_label.formats.discovery import absolute
-from heal_label.formats.labels.image_sets import validation_names
+from heal_label.formats.files import folded
+from heal_label.formats.name_lists import validation_names
 from heal_label.geometry.transforms import from_mount
 from heal_label.loop import detectors
 from heal_label.loop.arrivals import Arrival
 from heal_label.loop.reports import Added
-from heal_label.workspace import cameras, exports, frames, labels, scores, sources, tasks
+from heal_label.workspace import cameras, exports, frames, labels, models, scores, sources, tasks
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.settings import Input
 from heal_label.workspace.sources import Source
@@ -53,7 +54,7 @@ class Intake:
     ) -> None:
         self._store, self._options, self._report = store, options, report
         self._labels, self._model_region = label_import, detectors.region(store)
-        self._mount = from_mount(options.input.mount) if options.input.mount else None
+        self._mount_of = cache(from_mount)
         self._named = set(map(absolute, options.paths))
         self._validation_names = cache(validation_names)
         self._replaced: list[str] = []
@@ -63,17 +64,22 @@ class Intake:
         store, folder = self._store, arrival.path.parent
         camera = None if arrival.is_from_bag else read_camera(folder, arrival.name)
         given = self._labels.read(folder, arrival.name, camera) if self._labels else None
-        known = frames.find(store, arrival.cloud.id)
-        if returned := None if known else exports.frame_of_cloud(store, arrival.cloud.id):
+        known = frames.find(store, arrival.id)
+        if returned := None if known else exports.frame_of_cloud(store, arrival.id):
             frame = replace(returned, split=self._split_of(arrival, returned))
             frames.save(store, replace(frames.get(store, frame.id), split=frame.split))
         else:
-            camera = camera or (given and given.camera) or cameras.find(store, arrival.cloud.id)
+            camera = camera or (given and given.camera)
+            camera = (
+                camera if camera and not camera.is_stand_in else cameras.find(store, arrival.id)
+            )
             frame = self._described(arrival, source, camera, known)
             self._save(frame, arrival, camera, known)
         self._report.known += bool(known or returned)
         if self._labels and given:
-            self._labels.take(frame, arrival.path, given, frame.region_within(self._model_region))
+            was_moved = known is not None and not _are_placed_alike(frame, known)
+            region = frame.region_within(self._model_region)
+            self._labels.take(frame, arrival.path, given, region, was_moved)
         return None if returned else frame
 
     def finish(self) -> None:
@@ -85,11 +91,15 @@ class Intake:
         self, arrival: Arrival, source: Source, camera: Camera | None, known: Frame | None
     ) -> Frame:
         store, options, cloud = self._store, self._options, arrival.cloud
-        placement = (
-            known.placement if known and self._mount is None else cloud.placement(self._mount)
-        )
+        if known and not options.input.mount:
+            placement = known.placement
+        else:
+            placement = self._mount_of(source.mount) if source.mount else None
+            if (centred := cloud.centred(placement)) is not None:
+                placement = centred
+                self._report.recentred += not known
         frame = Frame(
-            id=cloud.id,
+            id=arrival.id,
             name=arrival.name,
             path=store.stored_path(arrival.path),
             columns=options.input.columns or None,
@@ -105,6 +115,7 @@ class Intake:
             return self._reconciled(frame, known)
         if source.is_inferred:
             intensity.require_fitting(cloud, source.intensity_range, arrival.path)
+        self._report.black += intensity.is_black(cloud, source.intensity_range)
         return frame
 
     def _reconciled(self, frame: Frame, known: Frame) -> Frame:
@@ -119,20 +130,28 @@ class Intake:
             frame = replace(frame, camera_view=None)  # it was shown, or added, all round
         if frame.path != known.path and frames.has_its_file(store, known):
             frame = replace(frame, name=known.name, path=known.path, columns=known.columns)
-        return frame
+        return frame if self._options.sequence else replace(frame, sequence=known.sequence)
 
     def _split_of(self, arrival: Arrival, known: Frame | None) -> str:
         store, options, split = self._store, self._options, self._options.split
         if known and (labels.history(store, known.id) or tasks.was_ever_sent(store, known.id)):
-            if split not in (None, known.split):
+            is_used = known.id in self._trained_on or tasks.was_ever_sent(store, known.id)
+            if split not in (None, known.split) and is_used:
                 raise HealLabelError(
-                    f"{arrival.path} is labelled or queued in the {known.split} split, and moving "
-                    "it would mix training with validation. Leave it out."
+                    f"{arrival.path} has been queued or trained on, and moving it to another split "
+                    "would mix training with validation. Leave it out."
                 )
-            return known.split
-        if split or not options.labelled or options.ids or arrival.path in self._named:
+            return split or known.split
+        if split or not options.labelled:
             return split or "train"
-        return "val" if arrival.name in self._validation_names(arrival.path.parent) else "train"
+        is_listed = folded(arrival.name) in self._validation_names(arrival.path.parent)
+        is_hand_picked = bool(options.ids) or arrival.path in self._named
+        self._report.picked_from_validation += is_listed and is_hand_picked
+        return "val" if is_listed and not is_hand_picked else "train"
+
+    @cached_property
+    def _trained_on(self) -> set[str]:
+        return models.frames_trained_on(self._store)
 
     def _save(
         self, frame: Frame, arrival: Arrival, camera: Camera | None, known: Frame | None
@@ -164,7 +183,6 @@ class Intake:
         else:
             report.new += 1
             report.changed += len(held_before) > 1
-            report.recentred += frame.placement is not self._mount
 
 
 def _are_placed_alike(first: Frame, second: Frame) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera, read_camera
-from heal_label.formats.files import folded, name_of
+from heal_label.formats.files import folded
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.finding import Finder
 from heal_label.formats.labels.records import Labels
@@ -23,7 +23,7 @@ from heal_label.workspace.store import Store
 
 _SOURCE = "Imported from "
 _TILTED_DEG = 5
-_ROUNDING = 1e-3  # metres and radians
+_ROUNDING = 0.006  # metres and radians: CVAT keeps two decimals
 
 
 class LabelImport:
@@ -31,18 +31,18 @@ class LabelImport:
         self,
         store: Store,
         finder: Finder,
-        scans: Sequence[Path],
+        scans: Sequence[tuple[Path, str]],
         class_map: Mapping[str, str],
         labelled_for: Sequence[str] | None,
         report: Added,
     ) -> None:
+        """`scans` are the folder and the name of each frame to come."""
         self._store, self._finder, self._report = store, finder, report
         self._spelt = ClassNames(store.settings.classes, class_map)
-        self._claims = Counter(self._claim(scan.parent, name_of(scan)) for scan in scans)
+        self._claims = Counter(self._claim(*scan) for scan in scans)
         self._taken: dict[str, tuple[Path, Boxes]] = {}
         self._is_told = labelled_for is not None
         self._asked = [self._spelt(x) for x in labelled_for or self._classes_asked(scans)]
-        report.unlabelled_classes = [x for x in store.settings.classes if x not in self._asked]
 
     def read(self, scans: Path, name: str, camera: Camera | None) -> Labels:
         """With the workspace's class names."""
@@ -57,50 +57,59 @@ class LabelImport:
         vocabulary = tuple(map(self._spelt, given.vocabulary))
         return replace(given, cuboids=cuboids, vocabulary=vocabulary)
 
-    def take(self, frame: Frame, scan: Path, given: Labels, region: Region) -> None:
+    def take(
+        self, frame: Frame, scan: Path, given: Labels, region: Region, was_moved: bool
+    ) -> None:
+        """`was_moved` says that the frame has a new mount, which its earlier labels do not fit."""
         cuboids = given.cuboids if frame.placement is None else given.cuboids.moved(frame.placement)
         boxes = Boxes(cuboids.upright().geometry, cuboids.labels)
         first_scan, first_boxes = self._taken.setdefault(frame.id, (scan, boxes))
-        if not _are_alike(first_boxes, boxes):
+        if first_boxes is not boxes and not _are_alike(first_boxes, boxes):
             raise HealLabelError(
                 f"{scan} has the same points as {first_scan}, but other labels. Only the "
                 "latter's were taken. To use its own, add it by itself."
             )
-        implied = () if self._is_told else (*given.vocabulary, *cuboids.labels)
-        classes = tuple(dict.fromkeys([*self._asked, *implied]))
         history = labels.history(self._store, frame.id)
-        source = _SOURCE + self._store.stored_path(given.place)
-        revision = labels.Revision(
-            frame.id,
-            boxes,
-            region,
-            classes,
-            source,
+        based_on, source = (
             max(history, default=None),
-            image_notes=given.image_notes,
+            _SOURCE + self._store.stored_path(given.place),
         )
-        report = self._report
-        for name in (x for x in cuboids.labels if x not in self._store.settings.classes):
+        others = [x for x in history.values() if x.source != source]
+        if self._is_told:
+            classes = self._asked
+        elif others:  # a correction, made without knowing what else might be asked for
+            classes = [*others[-1].classes, *cuboids.labels]
+            region = region if was_moved else others[-1].region
+        else:
+            classes = [*self._asked, *given.vocabulary, *cuboids.labels]
+        unique = tuple(dict.fromkeys(classes))
+        revision = labels.Revision(
+            frame.id, boxes, region, unique, source, based_on, image_notes=given.image_notes
+        )
+
+        report, ours = self._report, self._store.settings.classes
+        for name in (x for x in cuboids.labels if x not in ours):
             report.unknown_classes[name] = report.unknown_classes.get(name, 0) + 1
-        if _is_news(revision, list(history.values())):
+        if was_moved or _is_news(revision, list(history.values())):
             labels.append(self._store, revision)
             report.labelled += 1
             report.validation += frame.split == "val"
+            report.overruled += based_on is not None and history[based_on].source != source
             report.tilted_boxes += int((cuboids.tilts_deg > _TILTED_DEG).sum())
+            lacking = {*report.unlabelled_classes, *set(ours).difference(classes)}
+            report.unlabelled_classes = [x for x in ours if x in lacking]
 
     def _claim(self, scans: Path, name: str) -> tuple[Path, str] | None:
         with suppress(HealLabelError):  # it is reported when its turn comes
             return self._finder.require(name, scans).place, folded(name)
         return None
 
-    def _classes_asked(self, scans: Sequence[Path]) -> list[str]:
+    def _classes_asked(self, scans: Sequence[tuple[Path, str]]) -> list[str]:
         """Ours, unless the format has its own or one of ours may be there under another name."""
         ours, seen = self._store.settings.classes, dict[str, None]()
-        for scan in scans:
+        for folder, name in scans:
             with suppress(HealLabelError):
-                given = self.read(
-                    scan.parent, name := name_of(scan), read_camera(scan.parent, name)
-                )
+                given = self.read(folder, name, read_camera(folder, name))
                 seen |= dict.fromkeys([*given.vocabulary, *given.cuboids.labels])
             if seen.keys() >= set(ours):
                 break
@@ -108,20 +117,18 @@ class LabelImport:
 
 
 def _is_news(revision: labels.Revision, history: Sequence[labels.Revision]) -> bool:
-    """Adding the same file again must not undo what an annotator has corrected since."""
-    imports = [x for x in history if x.source.startswith(_SOURCE)]
-    if history and _are_alike(history[-1].boxes, revision.boxes):
-        told_anew = (set(revision.classes), revision.region) != (
-            set(history[-1].classes),
-            history[-1].region,
-        )
-        return told_anew and history[-1].source == revision.source
-    return not (imports and _are_alike(imports[-1].boxes, revision.boxes))
+    """An old file or export must not undo what has been corrected since."""
+    if not history or (latest := history[-1]).source != revision.source:
+        return not any(_are_alike(x.boxes, revision.boxes) for x in history)
+    is_told_anew = set(revision.classes) != set(latest.classes) or revision.region != latest.region
+    return is_told_anew or not _are_alike(latest.boxes, revision.boxes)
 
 
 def _are_alike(first: Boxes, second: Boxes) -> bool:
-    if first.labels.tolist() != second.labels.tolist():
+    """In any order, as other tools sort boxes their own way."""
+    if len(first) != len(second):
         return False
-    change = first.geometry - second.geometry
-    change[:, 6] = wrap_angle(change[:, 6])
-    return bool((np.abs(change) < _ROUNDING).all())
+    changes = first.geometry[:, None] - second.geometry
+    changes[..., 6] = wrap_angle(changes[..., 6])
+    same = (np.abs(changes) < _ROUNDING).all(2) & (first.labels[:, None] == second.labels)
+    return bool(same.any(0).all() and same.any(1).all())

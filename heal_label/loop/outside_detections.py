@@ -45,6 +45,8 @@ def export_views(store: Store, folder: Path, second_view: str, progress: Progres
                 write_bytes(staging / view / f"{names[frame.id]}.bin", seen.tobytes())
             listing.append({"name": names[frame.id], "frame": frame.id, "path": frame.path})
             report.frames += 1
+    with store.db:
+        exports.fix_view_names(store, names, are_exported=True)
     return report
 
 
@@ -67,13 +69,16 @@ def adopt(
     }
     if first == second:
         raise HealLabelError("The two views need their own detections. Name two places.")
-    if not OutsideDetections(store, **described).ready_for(_unlabelled(store)):  # type: ignore[arg-type]
-        raise HealLabelError(
-            f"Nothing in {first} or {second} names an unlabelled frame. Name the files as "
-            "`heal-label export-views` names the clouds."
-        )
     with store.db:
+        exports.fix_view_names(store, exports.names(store), are_exported=False)
         store.set_fact(DETECTIONS_FACT, described)
+        if not OutsideDetections(store, **store.fact(DETECTIONS_FACT)).ready_for(
+            _unlabelled(store)
+        ):
+            raise HealLabelError(
+                f"Nothing in {first} or {second} names an unlabelled frame. Name the files as "
+                "`heal-label export-views` names the clouds."
+            )
 
 
 class OutsideDetections:
@@ -87,7 +92,7 @@ class OutsideDetections:
         class_map: Mapping[str, str],
         token: str,
     ) -> None:
-        self._store, self._names = store, exports.names(store)
+        self._store, self._names = store, exports.view_names(store)
         self._places = store.root / first, store.root / second
         self._finders = [Finder(place, label_format) for place in self._places]
         self._motions = Motion(), _motion(second_view, _MOTIONS | {_ALIGNED: Motion()})
@@ -96,8 +101,8 @@ class OutsideDetections:
         self.unknown_classes = Counter[str]()
 
     def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
-        root = self._store.root
-        return [x for x in frame_ids if any(y.find(self._names[x], root) for y in self._finders)]
+        root, named = self._store.root, (x for x in frame_ids if x in self._names)
+        return [x for x in named if any(y.find(self._names[x], root) for y in self._finders)]
 
     def detect(self, frame: Frame, points: Points) -> tuple[Boxes, Boxes]:
         first, second = (self._boxes(frame, view) for view in (0, 1))

@@ -14,14 +14,20 @@ class Added:
     labelled: int = 0
     validation: int = 0
     """Of the labelled frames, those of the validation split."""
+    picked_from_validation: int = 0
+    """Those that `val.txt` lists, and that went to training as they were named one by one."""
+    overruled: int = 0
+    """Frames whose label had come from somewhere else."""
     unknown_classes: dict[str, int] = field(default_factory=dict)
     """How many boxes have each name that is not among the workspace's classes."""
     unlabelled_classes: list[str] = field(default_factory=list)
-    """The workspace's classes that these frames do not count as labelled for."""
+    """The workspace's classes that some of these frames do not count as labelled for."""
     tilted_boxes: int = 0
     """Those that leant by more than 5°, and were stood upright."""
     intensity_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     """By source: what is read as 0 and as 1."""
+    black: int = 0
+    """Frames whose intensity stays within 0 to 1 in a source that goes far higher."""
     recentred: int = 0
     """Frames in map coordinates, which were shifted to the origin."""
     ground_offset_m: float = 0.0

@@ -17,6 +17,20 @@ def names(store: Store) -> dict[str, str]:
     return {id_: name if counts[folded(name)] == 1 else f"{name}_{id_[:8]}" for id_, name in rows}
 
 
+def view_names(store: Store) -> dict[str, str]:
+    """By frame: its name in detections made elsewhere."""
+    return {frame: name for name, frame in store.db.execute("SELECT name, frame FROM view_names")}
+
+
+def fix_view_names(store: Store, by_frame: Mapping[str, str], are_exported: bool) -> None:
+    """Names under which views were exported hold until the next such export."""
+    store.db.execute("DELETE FROM view_names WHERE ? OR NOT was_exported", [are_exported])
+    store.db.executemany(
+        "INSERT OR IGNORE INTO view_names VALUES (?, ?, ?)",
+        [(name, frame, are_exported) for frame, name in by_frame.items()],
+    )
+
+
 def remember_clouds(store: Store, frame_of_cloud: Mapping[str, str], is_placed: bool) -> None:
     with store.db:
         store.db.executemany(

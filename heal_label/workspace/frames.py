@@ -84,7 +84,8 @@ def save(store: Store, frame: Frame) -> None:
         ) ON CONFLICT (id) DO UPDATE SET
             name = :name, path = :path, columns = :columns, source = :source,
             placement = :placement, camera_view = :camera_view, split = :split,
-            is_missing = :is_missing""",
+            is_missing = :is_missing, sequence = :sequence,
+            position = IIF(sequence = :sequence, position, excluded.position)""",
         vars(frame) | texts,
     )
 

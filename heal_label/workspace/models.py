@@ -28,6 +28,14 @@ def current(store: Store) -> Model | None:
     return Model(row["id"], row["round"], row["path"], region, row["second_view"])
 
 
+def frames_trained_on(store: Store) -> set[str]:
+    rows = store.db.execute(
+        """SELECT DISTINCT frame FROM revisions
+        WHERE id IN (SELECT value FROM models, json_each(models.revisions))"""
+    )
+    return {frame for (frame,) in rows}
+
+
 def forget_all(store: Store) -> None:
     with store.db:
         store.db.execute("DELETE FROM scorers")

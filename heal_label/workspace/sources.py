@@ -1,5 +1,6 @@
-"""Each source's scale of intensity."""
+"""Each source's scale of intensity, and its mount."""
 
+import json
 from dataclasses import dataclass
 
 from heal_label.workspace.store import Store
@@ -10,11 +11,15 @@ class Source:
     name: str
     intensity_range: tuple[float, float]
     is_inferred: bool
+    mount: tuple[float, ...]
 
 
 def find(store: Store, name: str) -> Source | None:
     row = store.db.execute("SELECT * FROM sources WHERE name = ?", [name]).fetchone()
-    return row and Source(name, (row["darkest"], row["brightest"]), bool(row["is_inferred"]))
+    if row is None:
+        return None
+    mount = tuple(json.loads(row["mount"]))
+    return Source(name, (row["darkest"], row["brightest"]), bool(row["is_inferred"]), mount)
 
 
 def intensity_range(store: Store, name: str) -> tuple[float, float]:
@@ -25,8 +30,8 @@ def intensity_range(store: Store, name: str) -> tuple[float, float]:
 
 def save(store: Store, source: Source) -> None:
     store.db.execute(
-        """INSERT INTO sources VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
+        """INSERT INTO sources VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET
         darkest = excluded.darkest, brightest = excluded.brightest,
-        is_inferred = excluded.is_inferred""",
-        [source.name, *source.intensity_range, source.is_inferred],
+        is_inferred = excluded.is_inferred, mount = excluded.mount""",
+        [source.name, *source.intensity_range, source.is_inferred, json.dumps(source.mount)],
     )

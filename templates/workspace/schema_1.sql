@@ -1,11 +1,12 @@
 -- Boxes, regions and lists are JSON. Paths are absolute, or relative to the workspace.
 
--- A bag, or the files of one format in a folder: all that shares a scale of intensity.
+-- A bag, or the files of one format in a folder: all that shares a sensor.
 CREATE TABLE sources (
     name TEXT PRIMARY KEY,
     darkest REAL NOT NULL,
     brightest REAL NOT NULL,
-    is_inferred INTEGER NOT NULL
+    is_inferred INTEGER NOT NULL,
+    mount TEXT NOT NULL  -- for the frames to come
 );
 
 CREATE TABLE frames (
@@ -39,6 +40,14 @@ CREATE TABLE exported_clouds (
     is_placed INTEGER NOT NULL  -- it is in our coordinates, not in its file's
 ) WITHOUT ROWID;
 CREATE INDEX exported_clouds_by_frame ON exported_clouds (frame);
+
+-- What frames are called in detections made elsewhere. A name outlives its frame, so that the boxes
+-- of a file that has since changed go to no other.
+CREATE TABLE view_names (
+    name TEXT PRIMARY KEY,
+    frame TEXT NOT NULL UNIQUE,
+    was_exported INTEGER NOT NULL
+);
 
 -- Append-only. A frame's label is its newest revision.
 CREATE TABLE revisions (

@@ -61,14 +61,14 @@ class Cloud:
         # An odd step, since sensors repeat their beams with an even one.
         return Cloud(self.values[:: len(self.values) // _SAMPLE_POINTS | 1])
 
-    def placement(self, mount: Floats | None) -> Floats | None:
-        """The mount, and for a cloud in map coordinates a shift to where a sensor would be."""
+    def centred(self, mount: Floats | None) -> Floats | None:
+        """If the mount leaves it in map coordinates: that, then a shift to where a sensor is."""
         xyz_m = self.sample.values[:, :3]
         xyz_m = xyz_m if mount is None else applied(mount, xyz_m)
         if np.abs(xyz_m).max() < _NO_SENSOR_FRAME_M:
-            return mount
+            return None
         if np.abs(centre_m := np.median(xyz_m, axis=0)).max() < _NO_SENSOR_FRAME_M:
-            return mount
+            return None
         x_m, y_m = centre_m[:2].round().tolist()
         ground_m = ground_height_m(xyz_m - np.array([x_m, y_m, 0]))
         shift = rigid([-x_m, -y_m, round(GROUND_M - ground_m, 2)])

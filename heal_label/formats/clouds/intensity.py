@@ -29,13 +29,18 @@ def infer_range(clouds: Sequence[Cloud]) -> Range:
 
 
 def require_fitting(cloud: Cloud, inferred: Range, place: object) -> None:
-    """Refuse a cloud that an inferred range would turn mostly black or white."""
+    """Refuse a cloud that an inferred range does not hold."""
     intensities, (low, high) = cloud.sample.values[:, 3], inferred
     if np.mean((intensities < low) | (intensities > _BEYOND_UNIT * high)) > 0.25:
         raise HealLabelError(
             f"The intensity of {place} runs from {intensities.min():g} to {intensities.max():g}, "
             f"but its source is read as {low:g} to {high:g}. {_REMEDY}"
         )
+
+
+def is_black(cloud: Cloud, intensity_range: Range) -> bool:
+    """It may be a dark scene, or be meant as 0 to 1."""
+    return intensity_range[0] == 0 and 0 < _top(cloud) <= 1 and intensity_range[1] >= 255
 
 
 def _top(cloud: Cloud) -> float:

@@ -58,6 +58,9 @@ def read_feather(content: bytes, path: Path) -> Floats:
 
     table = dataset.IpcFileFormat().make_fragment(pa.py_buffer(content))
     names = wanted_fields(table.physical_schema.names, path)
+    types = [table.physical_schema.field(name).type for name in names]
+    if not all(pa.types.is_floating(x) or pa.types.is_integer(x) for x in types):
+        raise ValueError(f"its {', '.join(names)} are not all numbers")
     limits.require_within(limits.POINTS, table.count_rows(), "points", path)
     columns = table.to_table(columns=names, use_threads=False)
     columns.validate(full=True)

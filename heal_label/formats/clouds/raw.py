@@ -11,8 +11,9 @@ from heal_label.formats.clouds.cloud import from_rows
 from heal_label.formats.files import suffix_of
 
 _WIDTHS = 3, 4, 5, 6
-_PERIOD = 60  # a whole number of rows of each width
+_PERIOD = 120  # a whole number of pairs of rows, of each width
 _SAMPLE_PERIODS = 256
+_MIN_PERIODS_TO_COMPARE_ROWS = 3
 _CLEARLY_BETTER = 0.3
 
 
@@ -39,14 +40,16 @@ def _evident_width(flat: Floats) -> int | None:
     """From the values, not the size: a fifth of all four-column files would divide by five too."""
     periods = flat[: len(flat) // _PERIOD * _PERIOD].reshape(-1, _PERIOD)
     sample = periods[:: len(periods) // _SAMPLE_PERIODS | 1]
+    tamed = np.arcsinh(np.nan_to_num(sample).clip(-1e3, 1e3))
     if _is_like_kitti(sample if len(sample) > 1 else flat, len(flat)):
-        return 4
-    width = _repeating_width(sample) if len(sample) else None
-    if width is None:
+        width = 4
+    elif not len(sample) or not (width := _repeating_width(tamed)):
         return None
+    if len(sample) >= _MIN_PERIODS_TO_COMPARE_ROWS and _unlikeness_of_rows(tamed, width) > 1:
+        return None  # a point is twice as long, as when PCL has padded it
     xyz = np.abs(sample.reshape(-1, width)[:, :3])
-    is_float64 = np.mean((xyz > limits.MAGNITUDE) & (xyz < np.finfo("f4").max)) > 0.01
-    return None if is_float64 else width
+    absurd = (xyz > limits.MAGNITUDE) & (xyz < np.finfo("f4").max)  # so float16 and float64 read
+    return None if absurd.sum() > 0.01 * absurd.size else width
 
 
 def _is_like_kitti(sample: Floats, count: int) -> bool:
@@ -58,17 +61,19 @@ def _is_like_kitti(sample: Floats, count: int) -> bool:
     return bool(in_unit[:, 3].all() and (has_no_rival or in_unit[:, :3].mean() < 0.5))
 
 
-def _repeating_width(sample: Floats) -> int | None:
-    """Values that lie one row apart are of one quantity, and so are spread alike."""
-    tamed = np.arcsinh(np.nan_to_num(sample).clip(-1e3, 1e3))
-    spreads = np.sort(tamed, axis=0)
+def _repeating_width(sample: Floats) -> int:
+    """Values that lie one row apart are of one quantity, and so are spread alike. 0 if none do."""
+    spreads = np.sort(sample, axis=0)
     misfits = {x: np.abs(spreads[:, x:] - spreads[:, :-x]).mean() for x in _WIDTHS}
     fitting = [x for x in _WIDTHS if misfits[x] < _CLEARLY_BETTER * max(misfits.values())]
     if fitting not in ([3], [6], [3, 6]):
-        return fitting[0] if len(fitting) == 1 else None
+        return fitting[0] if len(fitting) == 1 else 0
+    unlikeness = _unlikeness_of_rows(sample, 3)  # two points of three repeat after six as well
+    return 3 if unlikeness < _CLEARLY_BETTER else 6 if unlikeness > 1 else 0
 
-    # Two points of three values repeat after six as well, but then the halves are alike.
-    spreads = np.sort(tamed.reshape(-1, 6), axis=0)
-    misfit = np.abs(spreads[:, :3] - spreads[:, 3:]).mean()
-    scatter = np.abs(spreads - spreads.mean(0)).mean()
-    return 3 if misfit < _CLEARLY_BETTER * scatter else 6 if misfit > scatter else None
+
+def _unlikeness_of_rows(sample: Floats, width: int) -> float:
+    """How far the even rows are from the odd, against how far either scatter."""
+    spreads = np.sort(sample.reshape(-1, 2 * width), axis=0)
+    misfit = np.abs(spreads[:, :width] - spreads[:, width:]).mean()
+    return float(misfit / max(np.abs(spreads - spreads.mean(0)).mean(), 1e-9))

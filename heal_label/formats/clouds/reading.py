@@ -56,7 +56,7 @@ def read_points(
     cloud = _first_of_bag(path, topic) if bags.is_bag(path) else read_cloud(path, columns)
     if intensity_range is None:
         intensity.require_fitting(cloud, intensity_range := intensity.infer_range([cloud]), path)
-    return cloud.points(cloud.placement(None), intensity_range)
+    return cloud.points(cloud.centred(None), intensity_range)
 
 
 def _first_of_bag(path: Path, topic: str | None) -> Cloud:

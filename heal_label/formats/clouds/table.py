@@ -41,11 +41,9 @@ def read(content: bytes, path: Path) -> Floats:
         if layout := _of_header(line):
             return read_rows(text[match.end() :], layout, path, number + 1)
         if layout := _of_row(line):
-            if (
-                layout.delimiter != SPACES
-                and len(names := _cells(previous, layout.delimiter)) == layout.width
-            ):
-                wanted_fields(names, f"{path}, line {number}")  # a table of something else
+            names = _cells(previous, layout.delimiter)
+            if len(names) == layout.width and not previous.lstrip().startswith("#"):
+                wanted_fields(names, f"{path}, line {number}")  # a header, but of something else
             return read_rows(text[match.start() :], layout, path, number)
         previous = line
     raise HealLabelError(

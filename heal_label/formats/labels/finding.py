@@ -25,6 +25,7 @@ from heal_label.formats.labels.records import Labels, LabelSet
 from heal_label.formats.text import is_number, numbered_lines
 
 _FOLDERS = "label_2", "labels", "label", "training/label_2"
+_INNER_FOLDERS = "velodyne_points", "samples"  # of CVAT and nuScenes
 _OPENLABEL_START = re.compile(rb'"openlabel"\s*:')
 
 
@@ -120,7 +121,12 @@ def _places_at(place: Path) -> list[Path]:
 
 
 def _places_near(scans: Path) -> list[Path]:
-    collections = [x for folder in [scans, *scans.parents][:3] for x in _collections_in(folder)]
+    # Frames are often just numbered, so a file further off may be about another drive.
+    collections = [*_collections_in(scans), *_collections_in(scans.parent)]
+    if scans.parent.name in _INNER_FOLDERS:
+        collections += _collections_in(scans.parents[1])
+    else:
+        collections = [x for x in collections if x.suffix.lower() != ".xml" or x.parent == scans]
     return [*_per_frame_in(scans.parent), *_per_frame_in(scans), scans, *collections]
 
 

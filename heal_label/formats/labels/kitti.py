@@ -11,7 +11,6 @@ from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera, ImageNotes, read_camera
 from heal_label.formats.files import name_of, write_bytes
-from heal_label.formats.labels.image_sets import recorded_in_image_sets
 from heal_label.formats.labels.records import (
     Entry,
     Labels,
@@ -54,7 +53,7 @@ def read(path: Path, camera: Camera | None) -> Labels:
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:
-    for frame in recorded_in_image_sets(folder, frames):
+    for frame in frames:
         write_frame(folder / "training", frame)
 
 

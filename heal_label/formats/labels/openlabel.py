@@ -37,6 +37,12 @@ class Document:
             self._frames: dict[str, _Json] = self._root.get("frames") or {"0": {}}
             streams = self._root.get("streams", {})
             self._lidars = [x for x in streams if streams[x].get("type", "").lower() == _LIDAR]
+            self._timeless: _Json = {
+                uid: {}
+                for uid, x in self._root.get("objects", {}).items()
+                if "object_data" in x and not x.get("frame_intervals")
+            }
+            self._other_sensors = streams.keys() - set(self._lidars)
             self._named = {
                 folded(name_of(Path(PureWindowsPath(stream["uri"]).name))): (key, stream_name)
                 for key, frame in self._frames.items()
@@ -70,12 +76,7 @@ class Document:
 
     def _boxes(self, frame: _Json, lidar: str | None, place: str) -> Iterator[tuple[Entry, Floats]]:
         objects = self._root.get("objects", {})
-        timeless: _Json = {
-            uid: {}
-            for uid, x in objects.items()
-            if "object_data" in x and not x.get("frame_intervals")
-        }
-        for uid, now in (timeless | frame.get("objects", {})).items():
+        for uid, now in (self._timeless | frame.get("objects", {})).items():
             lasting = objects.get(uid, {})
             data = lasting.get("object_data", {}) | now.get("object_data", {})
             label, cuboids = lasting.get("type") or data.get("type", ""), data.get("cuboid", [])
@@ -109,7 +110,8 @@ class Document:
     ) -> Floats:
         systems = self._root.get("coordinate_systems", {})
         lidars = [lidar] if lidar else self._lidars
-        if not system or [system] == lidars or (len(systems) <= 1 and len(lidars) <= 1):
+        is_only_one = max(len(systems), len(lidars)) <= 1 and system not in self._other_sensors
+        if not system or [system] == lidars or is_only_one:
             return np.eye(4)
         if len(lidars) != 1:
             raise HealLabelError(

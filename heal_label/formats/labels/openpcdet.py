@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from heal_label.errors import HealLabelError
-from heal_label.formats.labels.image_sets import recorded_in_image_sets
 from heal_label.formats.labels.records import Entry, Labels, Outgoing, cuboids_of, joined_class_name
 from heal_label.formats.text import is_number, numbered_lines, numbers, write_lines
 
@@ -28,7 +27,7 @@ def read(path: Path) -> Labels:
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:
     (folder / "points").mkdir(parents=True)
-    for frame in recorded_in_image_sets(folder, frames):
+    for frame in frames:
         np.save(folder / "points" / f"{frame.name}.npy", frame.values)
         boxes, lines = frame.cuboids.upright(), []
         for row, box in enumerate(boxes.geometry):

@@ -44,7 +44,6 @@ class Outgoing:
     """A frame to be written. Its points, boxes and camera share their coordinates."""
 
     name: str
-    split: str
     values: Floats
     cuboids: Cuboids
     is_prediction: bool = False

@@ -10,6 +10,7 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.labels import cvat, kitti, labelcloud, openlabel, openpcdet, sustechpoints
 from heal_label.formats.labels.records import Outgoing
 
+_FLOAT32_MILLIMETRES_M = 2**14
 _MAX_TILT_DEG = 3  # a LiDAR on a car's roof leans by one or two
 
 
@@ -22,7 +23,7 @@ class Writer:
 
     def require_writable(self, frame: Outgoing) -> None:
         has_own_level = self.is_in_camera_frame and frame.camera is not None
-        if self.is_in_camera_frame and frame.values.dtype != np.float32:
+        if self.is_in_camera_frame and np.abs(frame.values).max() > _FLOAT32_MILLIMETRES_M:
             cause = "its map coordinates would lose their precision"
         elif self.is_for_training and not has_own_level and _leans(frame):
             cause = "its sensor is tilted, and the format has only upright boxes"
