@@ -69,7 +69,7 @@ class Intake:
             frame = replace(returned, split=self._split_of(arrival, returned))
             frames.save(store, replace(frames.get(store, frame.id), split=frame.split))
         else:
-            camera = camera or (given and given.camera)
+            camera = camera or (given.camera if given else None)
             camera = (
                 camera if camera and not camera.is_stand_in else cameras.find(store, arrival.id)
             )
