@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/files.py
+	$(BIN)/python benchmarks/tasks.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200

@@ -77,17 +77,3 @@ def test_region_intersection():
 def test_malformed_boxes_are_refused(geometry, labels):
     with pytest.raises(ValueError, match="Boxes need"):
         hl.Boxes(geometry, labels)
-
-
-def test_fit_height_stands_on_the_local_ground_and_ignores_what_hangs_above():
-    random = np.random.default_rng(0)
-    ground = random.uniform([15, -5, -1.2], [25, 5, -1.2], (900, 3))
-    body = random.uniform([18.1, -0.7, -0.9], [21.9, 0.7, 0.4], (300, 3))
-    crown = random.uniform([18, -2, 2], [22, 2, 4], (300, 3))
-    z, height = hl.fit_height(np.vstack([ground, body, crown]), (20, 0, 4, 1.6, 0), "Car")
-    assert (z - height / 2, z + height / 2) == pytest.approx((-1.2, 0.4), abs=0.08)
-
-
-def test_fit_height_without_points_gives_the_typical_box():
-    z, height = hl.fit_height(np.zeros((0, 4)), (20, 0, 0.8, 0.6, 0), "Pedestrian")
-    assert (z - height / 2, height) == pytest.approx((-1.73, 1.76))

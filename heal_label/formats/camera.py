@@ -25,6 +25,8 @@ _NAMES = {folded(name): name for name in _SIZES} | {
 }
 _NEEDED = "P2", "R0_rect", "Tr_velo_to_cam"
 _NO_MOVE = [1.0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0]
+_NEAREST_M = 0.1
+_EDGES = np.array([(x, x | bit) for x in range(8) for bit in (1, 2, 4) if not x & bit])
 _KITTI_SIZE_PX = 1242, 375
 _BEYOND_ANY_MODEL = Region.rectangle(-1000, -1000, 1000, 1000)
 
@@ -81,6 +83,19 @@ class Camera:
         """The ground between the image's left and right edges."""
         scaled_column, _, depth = (self.pixels_from_camera @ self.camera_from_lidar)[:, [0, 1, 3]]
         return _BEYOND_ANY_MODEL.cut(*scaled_column).cut(*(self.size_px[0] * depth - scaled_column))
+
+    def edges_px(self, corners_m: Floats) -> Floats:
+        """(E, 2, 2): the edges of a cuboid, from its corners in the camera's frame."""
+        scaled = np.column_stack([corners_m, np.ones(8)]) @ self.pixels_from_camera.T
+        edges = scaled[_EDGES[(scaled[_EDGES, 2] > _NEAREST_M).any(1)]]
+        # What lies behind the camera would land on the wrong side, so edges end just before it.
+        rows, ends = np.nonzero(edges[..., 2] < _NEAREST_M)
+        behind, ahead = edges[rows, ends], edges[rows, 1 - ends]
+        edges[rows, ends] += (
+            (ahead - behind) * (_NEAREST_M - behind[:, 2:]) / (ahead - behind)[:, 2:]
+        )
+        edges_px: Floats = edges[..., :2] / edges[..., 2:]
+        return edges_px
 
     def lines(self) -> list[str]:
         defaults = dict.fromkeys(_SIZES, self.matrices["P2"]) | {"Tr_imu_to_velo": _NO_MOVE}

@@ -1,44 +1,90 @@
 """Giving a footprint drawn from above its third dimension."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from heal_label.arrays import Floats
-from heal_label.geometry.overlap import points_in_boxes
+from heal_label.geometry.ground import fit_ground
 
-_TYPICAL_HEIGHT_M = {"car": 1.53, "van": 2.2, "truck": 3.2, "pedestrian": 1.76, "cyclist": 1.74}
-_OTHER_HEIGHT_M = 1.6
-_SENSOR_HEIGHT_M = 1.73
-_GROUND_MARGINS_M = 1, 2, 4, 8, 16
-_MIN_GROUND_POINTS = 30
-_ABOVE_GROUND_M = 0.3
+# Mean and standard deviation, in metres. The first four are of KITTI's train frames.
+_HEIGHTS_M = {
+    "car": (1.53, 0.14),
+    "van": (2.19, 0.32),
+    "pedestrian": (1.77, 0.13),
+    "cyclist": (1.72, 0.1),
+    **dict.fromkeys(["truck", "bus", "tram"], (3.3, 0.5)),
+}
+_ANY_HEIGHT_M = 1.6, 1.5
+_USUAL_GROUND_M = -1.73
+
+# Chosen on KITTI's train frames, as they are and with slopes and tree crowns added.
+_MARGINS_M = 3, 8, 20
+_SURE_GROUND_M = 0.015
+_GROUND_DOUBT_M = 0.02
+_ABOVE_GROUND_M = 0.25
+_MISSED_PER_M = 0.003  # of an object's top, which falls between two beams
+_GROUND_DOUBT_PER_M = 0.001  # and as much too high, since far off, bumpers pass as ground
+_ROOF_M, _TOP_DOUBT_M = 0.01, 0.03
+_GAP_M = 0.15
+_NARROW_SPREAD_M = 0.14
+_OVERHUNG, _TOP_HIDDEN, _ANYTHING = 0.45, 0.1, 0.01
+"""How likely each is, against the top being the highest point."""
 
 
 def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[float, float]:
     """Centre z and height, in metres, of the object on a footprint (x, y, length, width, yaw).
 
-    It stands on the local ground and reaches to its highest point. Where the points are too few or
-    too low to show the top, it has its class's typical height.
+    It weighs three things, each by how sure it is: the ground around the object, the top of its
+    points, and its class's usual height.
     """
     x, y, length, width, yaw = footprint
-
-    def heights_within(margin_m: float) -> Floats:
-        column = np.array([[x, y, 0, length + 2 * margin_m, width + 2 * margin_m, np.inf, yaw]])
-        return points[:, 2].compress(points_in_boxes(points, column)[0])
-
-    ground_m = -_SENSOR_HEIGHT_M
-    for margin_m in _GROUND_MARGINS_M:
-        if len(around := heights_within(margin_m)):
-            ground_m = float(np.percentile(around, 5))
-        if np.count_nonzero(around < ground_m + _ABOVE_GROUND_M) >= _MIN_GROUND_POINTS / margin_m:
+    usual_m, spread_m = _HEIGHTS_M.get(label.casefold(), _ANY_HEIGHT_M)
+    for margin_m in _MARGINS_M:
+        around_m = _around(points, x, y, yaw, length / 2 + margin_m, width / 2 + margin_m)
+        if len(around_m) and (ground := fit_ground(around_m)).doubt_m < _SURE_GROUND_M:
             break
+    if not len(around_m):
+        return _USUAL_GROUND_M + usual_m / 2, usual_m
 
-    typical_m = _TYPICAL_HEIGHT_M.get(label.casefold())
-    rises_m = heights_within(0) - ground_m
-    ceiling_m = 1.3 * typical_m if typical_m else 4.5  # anything higher hangs over the object
-    rises_m = rises_m[(rises_m > _ABOVE_GROUND_M) & (rises_m < ceiling_m)]
-    height_m = float(rises_m.max()) + 0.05 if len(rises_m) else _OTHER_HEIGHT_M
-    if typical_m and (len(rises_m) < 30 or height_m < 0.85 * typical_m):
-        height_m = max(height_m, typical_m) if len(rises_m) else typical_m
-    return ground_m + height_m / 2, height_m
+    range_m, own_m = math.hypot(x, y), _around(around_m, 0, 0, 0, length / 2, width / 2)
+    rises_m = own_m[:, 2] - own_m[:, :2] @ ground.slope - ground.height_m
+    doubt_m = math.hypot(ground.doubt_m, _GROUND_DOUBT_M + _GROUND_DOUBT_PER_M * range_m)
+    deviations = np.linspace(-4, 4, 33)[:, None]
+    bottoms_m = ground.height_m - _GROUND_DOUBT_PER_M * range_m + doubt_m * deviations
+    tops_m = ground.height_m + np.arange(0.1, usual_m + 6 * spread_m, 0.02)
+    heights_m = tops_m - bottoms_m
+    # The less a class's height is known, the less it can overrule the points.
+    scepticism = min(_NARROW_SPREAD_M / spread_m, 1) ** 2
+    own_z_m, missed_m = own_m[rises_m > _ABOVE_GROUND_M, 2], _MISSED_PER_M * range_m
+    chances = _bell(deviations) * _bell((heights_m - usual_m) / spread_m) * (heights_m > 0)
+    chances *= _chances_of(tops_m, own_z_m, missed_m, scepticism)
+    height_m = float(np.average(heights_m, weights=chances))
+    return float(np.average(bottoms_m + heights_m / 2, weights=chances)), height_m
+
+
+def _chances_of(tops_m: Floats, z_m: Floats, missed_m: float, scepticism: float) -> Floats:
+    """Any gap in the points may be the one between the object and what hangs over it."""
+    z_m = np.sort(z_m)
+    ends_m = z_m[np.diff(z_m, append=np.inf) > _GAP_M + missed_m]
+    overshoots = (tops_m[:, None] - (ends_m + _ROOF_M + missed_m)) / (_TOP_DOUBT_M + missed_m / 2)
+    fits = np.maximum(_bell(overshoots), scepticism * _TOP_HIDDEN * (overshoots > 0))
+    fits[:, :-1] = _OVERHUNG * _bell(overshoots[:, :-1])
+    chances: Floats = scepticism * _ANYTHING + fits.max(1, initial=0)
+    return chances
+
+
+def _around(
+    points: Floats, x: float, y: float, yaw: float, ahead_m: float, aside_m: float
+) -> Floats:
+    """(N, 3): those within a rectangle, in its own frame."""
+    near = points[np.abs(points[:, 0] - x) < math.hypot(ahead_m, aside_m), :3] - np.array([x, y, 0])
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    local: Floats = near @ [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]
+    return local[(np.abs(local[:, 0]) < ahead_m) & (np.abs(local[:, 1]) < aside_m)]
+
+
+def _bell(deviations: Floats) -> Floats:
+    """Like a Gaussian's, with room for the odd case."""
+    return (1 + deviations**2 / 4) ** -2.5

@@ -18,6 +18,16 @@ class ProjectGoneError(HealLabelError):
 
 
 @dataclass(frozen=True)
+class Reason:
+    """A conflict as the annotator meets it."""
+
+    letter: str
+    conflict: Conflict
+    row: int | None
+    """Of its pre-annotation. What the model is least sure of has none."""
+
+
+@dataclass(frozen=True)
 class Assignment:
     """A task with all that explains it to the annotator."""
 
@@ -25,9 +35,9 @@ class Assignment:
     name: str
     round: int
     score: float | None
-    conflicts: Sequence[Conflict]
-    bev_picture: Path
-    conflict_picture: Path | None
+    reasons: Sequence[Reason]
+    pictures: Mapping[str, Path]
+    """Always "bev", and where there is something to show, "conflict", "crops" and "photo"."""
 
 
 @dataclass(frozen=True)

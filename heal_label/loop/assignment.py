@@ -1,63 +1,84 @@
 """Turning a frame into a task: its pre-annotations, pictures and reasons."""
 
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
+from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import iou_bev
 from heal_label.loop import detectors, views
-from heal_label.loop.annotation_tool import Assignment
+from heal_label.loop.annotation_tool import Assignment, Reason
 from heal_label.loop.score import compare_views
-from heal_label.rendering.bev import draw_bev, task_view
+from heal_label.rendering.bev import Scan, draw_bev, task_view
 from heal_label.rendering.conflict import draw_conflict
-from heal_label.workspace import frames, models, scores, tasks
+from heal_label.rendering.crops import draw_crops
+from heal_label.rendering.pen import letter_of
+from heal_label.rendering.photo import draw_photo
+from heal_label.selection.explanation import Conflict
+from heal_label.workspace import cameras, frames, models, scores, tasks
 from heal_label.workspace.store import PICTURES, Store
 from heal_label.workspace.tasks import Task
 
 _MAX_CONFLICTS = 5
 _MIN_SHARE = 0.02
+_SAME_OBJECT_IOU = 0.5
 
 
 def prepare(store: Store, frame_id: str) -> Assignment:
-    frame, model, key = frames.get(store, frame_id), models.current(store), uuid.uuid4().hex
+    frame, model, classes = (
+        frames.get(store, frame_id),
+        models.current(store),
+        store.settings.classes,
+    )
     region = frame.region_within(detectors.region(store))
-    points = frames.load_points_within(store, frame, region)
+    scan = Scan.of(frames.load_points_within(store, frame, region), region)
     with store.db:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
 
-    def saved(picture: Image.Image, kind: str) -> Path:
-        path = f"{PICTURES}/{key}-{kind}.png"
-        with store.new_file(path) as file:
-            picture.save(file, compress_level=1)
-        return store.root / path
-
-    boxes, score, conflicts, conflict_picture = Boxes(), None, [], None
+    boxes, score, conflicts, pictures = Boxes(), None, [], dict[str, Image.Image | None]()
     if scores.is_current(store, frame_id):
         both = scores.detections(store, frame_id)
-        boxes = views.pre_annotations(store, both)
-        result = compare_views(*both, points, store.settings)
-        score = result.value
+        result = compare_views(*both, scan.points, store.settings)
+        boxes, score = views.pre_annotations(store, both), result.value
         conflicts = [x for x in result.conflicts[:_MAX_CONFLICTS] if x.share >= _MIN_SHARE]
-        conflict_picture = saved(
-            draw_conflict(points, region, result.mixtures, conflicts), "conflict"
-        )
+        pictures["conflict"] = draw_conflict(scan, result.mixtures, conflicts)
 
-    view = task_view(points, boxes)
+    marked = [x.boxes for x in conflicts]
+    task = Task(uuid.uuid4().hex, frame_id, boxes, task_view(scan.points, boxes), region, classes)
+    pictures["bev"] = draw_bev(scan, task.view, marked)
+    pictures["crops"] = draw_crops(scan, boxes) if len(boxes) else None
+    if camera := cameras.find(store, frame_id):
+        with suppress(HealLabelError):  # a damaged photo is no reason to leave a frame unlabelled
+            pictures["photo"] = draw_photo(camera.moved(frame.placement), boxes, classes, marked)
     return Assignment(
-        task=Task(key, frame_id, boxes, view, region, store.settings.classes),
+        task=task,
         name=frame.name,
         round=model.round if model else 0,
         score=score,
-        conflicts=conflicts,
-        bev_picture=saved(draw_bev(points, region, view), "bev"),
-        conflict_picture=conflict_picture,
+        reasons=[Reason(letter_of(i), x, _row_of(x, boxes)) for i, x in enumerate(conflicts)],
+        pictures={kind: _saved(store, x, task.key, kind) for kind, x in pictures.items() if x},
     )
+
+
+def _row_of(conflict: Conflict, boxes: Boxes) -> int | None:
+    overlaps = iou_bev(conflict.boxes.geometry, boxes.geometry).max(0)
+    return int(np.argmax(overlaps)) if overlaps.max(initial=0) > _SAME_OBJECT_IOU else None
+
+
+def _saved(store: Store, picture: Image.Image, key: str, kind: str) -> Path:
+    path = f"{PICTURES}/{key}-{kind}.{'png' if picture.mode == 'P' else 'jpg'}"
+    with store.new_file(path) as file:
+        picture.save(file, compress_level=1, quality=90, subsampling=0)
+    return store.root / path
 
 
 def remove_unsent_pictures(store: Store) -> None:
     """Those of a push that ended before it had recorded their tasks."""
     sent = tasks.keys(store)
-    for path in (store.root / PICTURES).glob(f"{'[0-9a-f]' * 32}-*.png"):
+    for path in (store.root / PICTURES).glob(f"{'[0-9a-f]' * 32}-*"):
         if path.name.partition("-")[0] not in sent:
             path.unlink()

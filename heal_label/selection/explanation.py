@@ -28,6 +28,8 @@ class Cause(StrEnum):
 class Conflict:
     boxes: Boxes
     """The object as each view that saw it has it."""
+    views: list[int]
+    """For each of those, 0 or 1."""
     share: float
     """Of the whole frame's conflict, from 0 to 1."""
     cause: Cause
@@ -45,7 +47,10 @@ def explain(mixtures: Mixtures) -> list[Conflict]:
     blame = conflict_density(first, second) / (first + second) @ NODE_WEIGHTS
     conflicts = [
         Conflict(
-            both[rows], float(blame[rows].sum() / blame.sum()), *_cause(both[rows], mixtures, rows)
+            both[rows],
+            mixtures.views[rows].tolist(),
+            float(blame[rows].sum() / blame.sum()),
+            *_cause(both[rows], mixtures, rows),
         )
         for rows in pair_up(mixtures.first, mixtures.second)
         if blame[rows].sum() > _NEGLIGIBLE * max(blame.sum(), 1)

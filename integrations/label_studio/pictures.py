@@ -52,7 +52,7 @@ def _upload(client: Client, project_id: int, paths: Sequence[Path]) -> list[str]
             "POST",
             f"api/projects/{holder}/import",
             params={"commit_to_project": "false"},  # or each picture would become a task
-            files={path.name: (path.name, path.read_bytes(), "image/png") for path in batch},
+            files={path.name: (path.name, path.read_bytes()) for path in batch},
         )["file_upload_ids"]
         listing = f"api/projects/{holder}/file-uploads"
         stored = {x["id"]: x["file"] for x in client.json("GET", listing, params={"ids": str(ids)})}

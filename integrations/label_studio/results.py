@@ -69,6 +69,8 @@ def to_results(boxes: Boxes, view: BevView) -> list[Result]:
             }
             for x in (Z, HEIGHT)
         ]
+        crop = {"choices": [crop_choice(row)]}
+        results.append(region | {"from_name": "crop", "type": "choices", "value": rectangle | crop})
     return results
 
 
@@ -102,6 +104,11 @@ def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> lis
             )
         )
     return drawn
+
+
+def crop_choice(row: int) -> str:
+    """Each box has the choice ticked that shows its crop, and the page hides the others."""
+    return f"box {row + 1}"
 
 
 def _region_id(row: int) -> str:

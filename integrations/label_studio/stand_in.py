@@ -32,4 +32,5 @@ class StandIn:
     def draw(self, task: dict[str, Any], boxes: Boxes) -> int:
         """Submit these boxes, sliders set, in place of the pre-annotations."""
         results = to_results(boxes, BevView(**task["data"]["view"]))
-        return self.submit(task, [x | {"id": f"drawn-{x['id']}", "meta": {}} for x in results])
+        drawn = (x for x in results if x["from_name"] != "crop")
+        return self.submit(task, [x | {"id": f"drawn-{x['id']}", "meta": {}} for x in drawn])

@@ -36,6 +36,10 @@ class LabelStudioTool:
             show_collab_predictions=True,
             enable_empty_annotation=True,
         )
+        if not self.client.json("GET", "api/dm/views", params={"project": project_id}):
+            self.client.json(
+                "POST", "api/dm/views", json={"project": project_id, "data": pages.TABLE}
+            )
         created_at = self.client.json("GET", f"api/projects/{project_id}")["created_at"]
         return {"id": project_id, "created_at": created_at}
 
@@ -79,22 +83,12 @@ class LabelStudioTool:
     def send(
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
     ) -> list[int]:
-        paths = [path for x in assignments for path in (x.bev_picture, x.conflict_picture) if path]
+        paths = [path for x in assignments for path in x.pictures.values()]
         urls = pictures.publish(self.client, self._project_id, paths, self._served_root)
+        places = {key: place for place, key in enumerate(sorted(ranks, key=ranks.__getitem__), 1)}
         tasks = [
             {
-                "data": {
-                    "name": x.name,
-                    "heal_score": x.score,
-                    "round": x.round,
-                    "bev": urls[x.bev_picture],
-                    "why": pages.why_chosen(
-                        x, urls[x.conflict_picture] if x.conflict_picture else None
-                    ),
-                    "frame": x.task.frame,
-                    "view": vars(x.task.view),  # lets a raw export be turned into metres too
-                    "key": x.task.key,
-                },
+                "data": pages.task_data(x, places[x.task.key], urls),
                 "predictions": [_prediction(x.task, ranks, ranking)],
             }
             for x in assignments

@@ -6,30 +6,44 @@
     .card { border: 1px solid #8884; border-radius: 8px; padding: 8px 10px; margin-bottom: 8px; }
     .card input[type=range] { width: 70%; margin-right: 8px; }
     .card img { width: 100%; border-radius: 6px; }
+    .card p { font-size: 13px; margin: 4px 0; }
     .card table { width: 100%; font-size: 13px; border-collapse: collapse; }
     .card td, .card th { padding: 3px 6px; text-align: left; border-bottom: 1px solid #8883; }
+    .card td b { color: #d6249a; }
+    .looks:not(:has(img)), .crop:not(:has(input:checked)) { display: none; }
+    .crop .lsf-choice:not(:has(input:checked)), .crop .ant-radio, .crop .lsf-hint { display: none; }
+    .crop .lsf-choice { pointer-events: none; }
+    .crop label, .crop label span { display: block; margin: 0; padding: 0; }
+    .crop img { aspect-ratio: {{ crop_size_px[0] }} / {{ crop_size_px[1] }}; object-fit: cover; }
   </Style>
   <View className="page">
     <View className="scan">
       <RectangleLabels name="box" toName="bev" strokeWidth="2" opacity="0.1" canRotate="true" smart="false">
-        {%- for name in classes %}
-        <Label value="{{ name }}" background="{{ loop.cycle('#22c55e', '#f43f5e', '#f59e0b', '#a855f7', '#06b6d4', '#ec4899', '#a3e635', '#3b82f6') }}"/>
+        {%- for name, colour in colours.items() %}
+        <Label value="{{ name }}" background="{{ colour }}"/>
         {%- endfor %}
       </RectangleLabels>
-      <Image name="bev" value="$bev" zoom="true" zoomControl="true" rotateControl="false" maxWidth="100%" maxHeight="74vh"/>
+      <Image name="bev" value="$bev" zoom="true" zoomControl="true" rotateControl="false" maxWidth="100%" maxHeight="66vh"/>
+      <View className="card">
+        <HyperText name="why" value="$why" inline="true" selectionEnabled="false"/>
+      </View>
     </View>
     <View className="aside">
       <View className="card" visibleWhen="region-selected" whenTagName="box">
-        <Header size="5" value="Centre z (m)"/>
+        <View className="crop">
+          <Header style="font-size: 13px; margin: 4px 0" value="Side and front as predicted, with z in metres"/>
+          <Choices name="crop" toName="bev" perRegion="true" choice="single-radio" value="$crops"/>
+        </View>
+        <Header style="font-size: 13px; margin: 4px 0" value="Centre z (m)"/>
         <Number name="z" toName="bev" perRegion="true" slider="true" min="{{ z.low_m }}" max="{{ z.high_m }}" step="0.01"/>
-        <Header size="5" value="Height (m)"/>
+        <Header style="font-size: 13px; margin: 4px 0" value="Height (m)"/>
         <Number name="height" toName="bev" perRegion="true" slider="true" min="{{ height.low_m }}" max="{{ height.high_m }}" step="0.01"/>
         <Choices name="flags" toName="bev" perRegion="true" choice="multiple" showInline="true">
           <Choice value="{{ flip }}" hotkey="x"/>
         </Choices>
       </View>
-      <View className="card">
-        <HyperText name="why" value="$why" inline="true" selectionEnabled="false"/>
+      <View className="card looks">
+        <HyperText name="looks" value="$looks" inline="true" clickableLinks="true" selectionEnabled="false"/>
       </View>
     </View>
   </View>

@@ -25,8 +25,6 @@ CLASSES = "Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tra
 """What KITTI's annotators were asked for."""
 
 _UNKNOWN_OCCLUSION = 3
-_NEAREST_M = 0.1
-_EDGES = np.array([(x, x | bit) for x in range(8) for bit in (1, 2, 4) if not x & bit])
 
 
 def read(path: Path, camera: Camera | None) -> Labels:
@@ -88,14 +86,8 @@ def _lines(frame: Outgoing, camera: Camera) -> Iterator[str]:
 
 def _in_picture(corners_m: Floats, camera: Camera) -> tuple[float, list[float]]:
     """The share of a box's outline that is cut off, and the rectangle of the rest."""
-    scaled = np.column_stack([corners_m, np.ones(8)]) @ camera.pixels_from_camera.T
-    # What lies behind the camera would land on the wrong side, so edges end just in front of it.
-    ahead = scaled[:, 2] > _NEAREST_M
-    start, end = scaled[_EDGES[ahead[_EDGES].sum(1) == 1].T]
-    ends = start + (end - start) * (_NEAREST_M - start[:, 2:]) / (end - start)[:, 2:]
-    if not len(visible := np.vstack([scaled[ahead], ends])):
+    if not len(pixels := camera.edges_px(corners_m).reshape(-1, 2)):
         return 1, [0, 0, 0, 0]
-    pixels = visible[:, :2] / visible[:, 2:]
     whole = np.array([pixels.min(0), pixels.max(0)])
     inside = whole.clip(0, np.subtract(camera.size_px, 1))
     if not (share := np.ptp(inside, axis=0).prod() / np.ptp(whole, axis=0).prod()) > 0:

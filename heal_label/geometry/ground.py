@@ -1,0 +1,41 @@
+"""The ground around one object."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from heal_label.arrays import Floats
+
+_CELL_M = 0.7
+_ROUGHNESS_M = 0.05
+_USUAL_SLOPE = 0.05
+_BEND_PER_M = 0.02  # how fast the ground may leave a plane
+_ON_TOP_M = 0.1
+
+
+@dataclass(frozen=True)
+class Plane:
+    height_m: float
+    """At the origin."""
+    slope: Floats
+    doubt_m: float
+    """The standard deviation of `height_m`."""
+
+
+def fit_ground(xyz_m: Floats) -> Plane:
+    """A plane under the points, truest near the origin. There must be at least one point."""
+    cells = np.floor(xyz_m[:, :2] / _CELL_M) @ [1, 10_000]
+    order = np.lexsort((xyz_m[:, 2], cells))
+    lowest_m = xyz_m[order[np.diff(cells[order], prepend=np.inf) != 0]]
+    terms, z_m = np.column_stack([np.ones(len(lowest_m)), lowest_m[:, :2]]), lowest_m[:, 2]
+    trust = 1 / (_ROUGHNESS_M**2 + (_BEND_PER_M * np.hypot(*lowest_m[:, :2].T)) ** 2)
+    levelling = np.diag([1e-6, *[_USUAL_SLOPE**-2] * 2])
+
+    # From below: a cell's lowest point is often an object's, and seldom a stray reflection.
+    plane = np.array([np.quantile(z_m, 0.25), 0, 0])
+    for tolerance_m in _ON_TOP_M * np.array([6, 4, 3, 2, 1.5, 1, 1]):
+        rises = (z_m - terms @ plane) / tolerance_m
+        weights = trust / (1 + np.where(rises > 0, rises, rises / 4) ** 2) ** 2
+        certainty = terms.T * weights @ terms + levelling
+        plane = np.linalg.solve(certainty, terms.T @ (weights * z_m))
+    return Plane(float(plane[0]), plane[1:], float(np.sqrt(np.linalg.inv(certainty)[0, 0])))
