@@ -3,13 +3,20 @@
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 from speed import KITTI, SCANS, report, seconds
 
 import heal_label as hl
+from heal_label.integrations.label_studio import server
+from heal_label.integrations.label_studio.connection import connect
+from heal_label.integrations.label_studio.stand_in import StandIn
+from heal_label.loop import project, push
 from heal_label.loop.assignment import prepare
+from heal_label.loop.pull import pull
 from heal_label.workspace.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -39,7 +46,37 @@ def pictures(folder):
         )
 
 
+def a_large_project(folder):
+    """A real task, sent again and again to a workspace's own server, as `push` sends them."""
+    workspace = hl.Workspace.init(folder / "large")
+    workspace.add(SCANS[8])
+    workspace.score()
+    store = Store.open(workspace.root)
+    with server.started(workspace.root) as running, store.exclusive():
+        running.wait_until_ready()
+        tool, first = connect(workspace.root), prepare(store, workspace.queue()[0].frame)
+        project.open_for_push(store, tool, start_anew=False)
+        runs = []
+        for _ in range(10):
+            new = [replace(first, task=replace(first.task, key=uuid4().hex)) for _ in range(1000)]
+            runs.append(seconds(push._publish, store, tool, [x.task.key for x in new], [], new))
+        what = f"Sending 1,000 rendered tasks of {len(first.task.boxes)} boxes"
+        report(what, f"{statistics.median(runs):.1f} s", "5 s or less")
+
+        pull(store, tool)
+        annotator, runs = StandIn(tool.client, workspace.status().project_id), []
+        for _ in range(5):
+            annotator.draw(annotator.next_task(), first.task.boxes)
+            runs.append(seconds(lambda: pull(store, tool).labels or sys.exit("no label came")))
+        report(
+            "A pull of one change among 10,000 tasks",
+            f"{statistics.median(runs):.2f} s",
+            "0.5 s or less",
+        )
+
+
 if __name__ == "__main__":
     fitting()
     with tempfile.TemporaryDirectory() as scratch:
         pictures(Path(scratch))
+        a_large_project(Path(scratch))

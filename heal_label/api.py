@@ -186,8 +186,8 @@ class Workspace:
         """The current label of the frame with this id, if it has one."""
         from heal_label.workspace import labels
 
-        history = labels.history(self._store, frame)
-        return history[max(history)].boxes if history else None
+        revision = labels.current(self._store, frame)
+        return revision.boxes if revision else None
 
     def evaluate(self) -> AveragePrecisions:
         """All-point AP of the current model on the validation frames."""

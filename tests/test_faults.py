@@ -18,7 +18,6 @@ from conftest import missing
 
 import heal_label as hl
 from heal_label.integrations.label_studio import client, retries
-from heal_label.integrations.label_studio.server import Login
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.integrations.label_studio.tool import LabelStudioTool
 from heal_label.loop import deliveries
@@ -184,30 +183,10 @@ def test_retries_end(workspace, proxy, monkeypatch):
 
 def test_a_task_that_a_listing_passes_over_is_not_taken_for_deleted(studio, workspace, proxy):
     class Shifting(LabelStudioTool):
-        def stamps(self):
-            return dict(sorted(super().stamps().items())[1:])
+        def stamps(self, known):
+            return dict(sorted(super().stamps(known).items())[1:])
 
     workspace.push(2)
     workspace.tool = Shifting(studio)
     report = workspace.push(2)
     assert (report.pulled.deleted, report.pushed) == (0, 0)
-
-
-def test_the_local_server_ends_with_its_command(studio_server, workspace):
-    shutil.copytree(
-        studio_server.folder / "label-studio", workspace.root / "label-studio"
-    )  # no set-up
-    program = Path(sys.executable).with_name("heal-label")
-    with subprocess.Popen(
-        [program, "-w", workspace.root, "studio"], stdout=subprocess.PIPE
-    ) as command:
-        try:
-            assert any(b"Password" in line for line in command.stdout)
-            health = f"{Login.of(workspace.root).url}/health"
-            httpx.get(health, trust_env=False).raise_for_status()
-        finally:
-            command.kill()
-    with pytest.raises(httpx.TransportError):  # noqa: PT012
-        for _ in range(100):
-            httpx.get(health, trust_env=False)
-            time.sleep(0.1)

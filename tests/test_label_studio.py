@@ -258,7 +258,7 @@ def test_the_local_server_is_closed_to_sign_up(studio):
         form = {"email": "new@example.com", "password": "a long enough password"}
         form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
         assert browser.post("/user/signup/", data=form).status_code == 403
-    assert len(studio.json("GET", "api/users")) == 1
+    assert form["email"] not in [x["email"] for x in studio.json("GET", "api/users")]
 
 
 FORGED_PERSONAL_TOKEN = (

@@ -156,10 +156,10 @@ class TestRefusals:
     @pytest.mark.parametrize(
         ("new", "message"),
         [
-            ("epoch = 3", "line 26, training.epoch"),
-            ("Epochs = 3", "line 26, training.Epochs"),
-            ("epochs = 0", "line 26, training.epochs"),
-            ("epochs 3", "line 26"),
+            ("epoch = 3", "line 27, training.epoch"),
+            ("Epochs = 3", "line 27, training.Epochs"),
+            ("epochs = 0", "line 27, training.epochs"),
+            ("epochs 3", "line 27"),
         ],
     )
     def test_a_mistake_in_the_settings(self, cli, workspace, new, message):

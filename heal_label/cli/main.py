@@ -33,6 +33,7 @@ class _Commands(click.Group):
         steps.init,
         files.add,
         studio.studio,
+        studio.invite,
         steps.cycle,
         steps.score,
         steps.push,

@@ -23,6 +23,8 @@ def status(as_json: bool) -> None:
     click.echo(f"Frames   {frames}{validation}")
     if status.missing_frames:
         click.echo(f"Missing  {wording.missing(status.missing_frames)}")
+    if status.skipped_frames:
+        click.echo(f"Skipped  {', '.join(status.skipped_frames)}")
     if status.second_view:
         view = wording.second_view(status.second_view)
         click.echo(f"Model    {status.model} (round {status.round}); the second view is {view}")

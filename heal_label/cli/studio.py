@@ -25,12 +25,26 @@ _port = click.option(
 
 @click.command()
 @_port
-def studio(port: int | None) -> None:
+@click.option("--shared", is_flag=True, help="Let other machines in, over plain HTTP.")
+def studio(port: int | None, shared: bool) -> None:
     """Run a local Label Studio for this workspace."""
     root = open_workspace().root
-    with _local_server(root, port) as server:
+    with _local_server(root, port, shared) as server:
         server.wait_until_ready()
         _serve(server, server.login.url, root)
+
+
+@click.command()
+@click.option("--host", help="This machine, as the others reach it. [default: its name]")
+@click.option("--new", "is_new", is_flag=True, help="Make all earlier links stop working.")
+def invite(host: str | None, is_new: bool) -> None:
+    """Give a link by which annotators join the local Label Studio."""
+    from heal_label.integrations.label_studio import connection, server
+
+    root = open_workspace().root
+    click.echo(connection.invitation(root, host, is_new))
+    if (login := server.Login.of(root)) and not login.is_shared:
+        terminal.note("It works only on this machine, until you run `heal-label studio --shared`.")
 
 
 @click.command()
@@ -54,13 +68,13 @@ def demo(auto: bool, port: int | None) -> None:
 
 
 @contextmanager
-def _local_server(root: Path, port: int | None) -> Iterator[Server]:
+def _local_server(root: Path, port: int | None, shared: bool = False) -> Iterator[Server]:
     from heal_label.integrations.label_studio import installation, server
 
     if not installation.is_installed():
         terminal.note(f"Installing Label Studio {installation.VERSION}, once: 1 GB, a few minutes.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to stop the server in order
-    with server.started(root, port) as running:
+    with server.started(root, port, shared) as running:
         terminal.note("Starting Label Studio.")
         yield running
 

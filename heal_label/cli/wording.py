@@ -113,6 +113,12 @@ def _(report: Pulled) -> Iterator[str]:
         yield f"Marked as doubtful, with hardly any points: {count(report.doubtful_boxes, 'box')}."
     if report.skipped:
         yield f"Skipped, and open to other annotators: {count(report.skipped, 'task')}."
+    if report.given_up:
+        yield f"Skipped too often, and out of the queue: {', '.join(report.given_up)}."
+    for frame, number in report.disagreements.items():
+        yield f"Annotators differ in {count(number, 'box')} of {frame}. The last change counts."
+    if report.retracted:
+        yield f"Taken back, as the annotation was deleted: {count(report.retracted, 'label')}."
     if report.deleted:
         yield f"Deleted in Label Studio, and back in the pool: {count(report.deleted, 'task')}."
 

@@ -56,17 +56,23 @@ class DrawnBox:
 
 
 @dataclass(frozen=True)
+class Submission:
+    boxes: Sequence[DrawnBox]
+    """None at all is a frame with no objects."""
+    source: str
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What has become of a task."""
 
-    task: Task
+    task_id: int
     stamp: str
-    boxes: Sequence[DrawnBox] | None = None
-    """None while nothing is submitted. An empty list is a frame with no objects."""
-    source: str = ""
-    skipped: bool = False
+    submissions: Sequence[Submission] = ()
+    """The one that was changed last comes first."""
+    skips: int = 0
     problem: str | None = None
-    """Why its submission cannot be read."""
+    """Why the first cannot be read."""
 
 
 class AnnotationTool(Protocol):
@@ -83,8 +89,11 @@ class AnnotationTool(Protocol):
 
     def set_classes(self, classes: Sequence[str]) -> None: ...
 
-    def stamps(self) -> dict[int, str]:
-        """For every task, a value that changes whenever someone submits, edits or skips it."""
+    def stamps(self, known: Mapping[int, str | None]) -> Mapping[int, str | None]:
+        """For every task, a value that changes whenever someone submits, edits or skips it.
+
+        `known` is what we have of the last answer, and may spare asking after every task.
+        """
 
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
         """Our keys of those tasks that we sent."""

@@ -15,7 +15,7 @@ def await_arrivals(store: Store, tool: AnnotationTool) -> None:
     """The tool may still be at work on them. After a while, their frames are free to go again."""
     deadline = time.monotonic() + _PATIENCE_S
     while _on_their_way(store) and time.monotonic() < deadline:
-        recognise_arrivals(store, tool, tool.stamps())
+        recognise_arrivals(store, tool, tool.stamps({}))
         time.sleep(_PAUSE_S if _on_their_way(store) else 0)
     with store.db:
         for key in _on_their_way(store):

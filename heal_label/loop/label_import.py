@@ -118,8 +118,10 @@ class LabelImport:
 
 def _is_news(revision: labels.Revision, history: Sequence[labels.Revision]) -> bool:
     """An old file or export must not undo what has been corrected since."""
-    if not history or (latest := history[-1]).source != revision.source:
-        return not any(_are_alike(x.boxes, revision.boxes) for x in history)
+    if not history or (latest := history[-1]).is_retraction:
+        return True
+    if latest.source != revision.source:
+        return not any(_are_alike(x.boxes, revision.boxes) for x in history if not x.is_retraction)
     is_told_anew = set(revision.classes) != set(latest.classes) or revision.region != latest.region
     return is_told_anew or not _are_alike(latest.boxes, revision.boxes)
 

@@ -1,75 +1,120 @@
 """Bringing finished work back as labels."""
 
+from dataclasses import replace
+
 from heal_label.errors import HealLabelError
-from heal_label.loop.annotation_tool import AnnotationTool, Outcome
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import iou_bev
+from heal_label.loop.annotation_tool import AnnotationTool, Outcome, Submission
 from heal_label.loop.deliveries import recognise_arrivals
 from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
 from heal_label.workspace import frames, labels, tasks
 from heal_label.workspace.store import Store
-from heal_label.workspace.tasks import State
+from heal_label.workspace.tasks import Standing, State, Task
+
+_SAME_OBJECT_IOU = 0.5
 
 
 def pull(store: Store, tool: AnnotationTool) -> Pulled:
     """The tool's project must be open."""
-    stamps, report = tool.stamps(), Pulled()
-    recognise_arrivals(store, tool, stamps)
+    report, known = Pulled(), _by_remote_id(store)
+    live = {id_: x.remote_stamp for id_, x in known.items() if x.state is not State.GONE}
+    stamps = tool.stamps(live)
+    if stamps.keys() - known.keys():
+        recognise_arrivals(store, tool, stamps)
+        known = _by_remote_id(store)
 
-    known_tasks = {x.remote_id: x for x in tasks.standings(store) if x.remote_id is not None}
-    unlisted = {id_ for id_, x in known_tasks.items() if x.state is not State.GONE} - stamps.keys()
     # Asked after by id, since a listing that changes between two of its pages passes tasks over.
+    unlisted = live.keys() - stamps.keys()
     deleted = unlisted - tool.keys(unlisted).keys()
-    passed_over = unlisted - deleted
-    with store.db:
-        for known in (known_tasks[id_] for id_ in deleted):
-            report.deleted += known.state in (State.WAITING, State.SKIPPED)
-            tasks.set_state(store, known.key, State.GONE)
-
     changed = {
-        id_: tasks.get(store, known.key)
-        for id_, known in known_tasks.items()
-        if id_ in passed_over or stamps.get(id_, known.remote_stamp) != known.remote_stamp
+        id_: tasks.get(store, x.key)
+        for id_, x in known.items()
+        if (id_ in stamps or id_ in unlisted) and id_ not in deleted
+        if x.remote_stamp is None or x.remote_stamp != stamps.get(id_)
     }
+    with store.db:
+        # First, as the next listing may not show them again if this pull is cut short.
+        tasks.set_unpulled(store, (task.key for task in changed.values()))
+        for gone in (known[id_] for id_ in deleted):
+            report.deleted += gone.state is not State.DONE
+            tasks.set_state(store, gone.key, State.GONE)
+
     for outcome in tool.outcomes(changed):
+        task, before = changed[outcome.task_id], known[outcome.task_id].state
         try:
             with store.db:
-                _take(store, outcome, report)
+                state = _take(store, task, outcome, before, report)
+                tasks.set_state(
+                    store, task.key, state, stamps.get(outcome.task_id) or outcome.stamp
+                )
         except HealLabelError as problem:  # the task stays unpulled, and is tried again next time
             report.problems.append(str(problem))
     return report
 
 
-def _take(store: Store, outcome: Outcome, report: Pulled) -> None:
-    task = outcome.task
+def _by_remote_id(store: Store) -> dict[int, Standing]:
+    return {x.remote_id: x for x in tasks.standings(store) if x.remote_id is not None}
+
+
+def _take(store: Store, task: Task, outcome: Outcome, before: State, report: Pulled) -> State:
     if outcome.problem:
         raise HealLabelError(outcome.problem)
-    if outcome.boxes is None:
-        tasks.set_state(
-            store, task.key, State.SKIPPED if outcome.skipped else State.WAITING, outcome.stamp
-        )
-        report.skipped += outcome.skipped
-        return
+    if outcome.submissions:
+        _take_label(store, task, outcome, report)
+        return State.DONE
+    if before is State.DONE:
+        _retract(store, task, f"Deleted from task {outcome.task_id}", report)
+    if outcome.skips < store.settings.queue.max_skips:
+        report.skipped += outcome.skips > 0
+        return State.SKIPPED if outcome.skips else State.WAITING
+    if before is not State.GIVEN_UP:
+        report.given_up.append(f"{frames.get(store, task.frame).name} (task {outcome.task_id})")
+    return State.GIVEN_UP
 
-    points = frames.load_points(store, frames.get(store, task.frame))
-    boxes, doubtful = lift(outcome.boxes, task.boxes, points)
+
+def _take_label(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
+    frame, (latest, *rivals) = frames.get(store, task.frame), outcome.submissions
+    points = frames.load_points(store, frame)
+    boxes, doubtful = lift(latest.boxes, task.boxes, points)
+
+    def disputed(rival: Submission) -> int:
+        return _unmatched(boxes, lift(rival.boxes, task.boxes, points)[0])
+
+    if count := max(map(disputed, rivals), default=0):
+        report.disagreements[f"{frame.name} (task {outcome.task_id})"] = count
     history = labels.history(store, task.frame)
     based_on = max((id_ for id_, x in history.items() if x.task == task.key), default=None)
     # A task's stamp also moves when someone else skips it, and that is no new label.
-    if based_on is None or history[based_on].boxes != boxes:
-        # A class that was added after the push has its button in every task.
-        classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
-        revision = labels.Revision(
-            task.frame,
-            boxes,
-            task.region,
-            classes,
-            outcome.source,
-            based_on,
-            task.key,
-            doubtful,
-        )
-        labels.append(store, revision)
-        report.labels += 1
-        report.boxes += len(boxes)
-        report.doubtful_boxes += len(doubtful)
-    tasks.set_state(store, task.key, State.DONE, outcome.stamp)
+    if based_on and history[based_on].boxes == boxes and history[based_on].source == latest.source:
+        return
+    # A class that was added after the push has its button in every task.
+    classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
+    revision = labels.Revision(
+        task.frame, boxes, task.region, classes, latest.source, based_on, task.key, doubtful
+    )
+    labels.append(store, revision)
+    report.labels += 1
+    report.boxes += len(boxes)
+    report.doubtful_boxes += len(doubtful)
+
+
+def _retract(store: Store, task: Task, source: str, report: Pulled) -> None:
+    """The frame goes back to the label that it has from elsewhere, or to none."""
+    history = labels.history(store, task.frame)
+    if history[newest := max(history)].task != task.key:
+        return
+    nothing = labels.Revision(
+        task.frame, Boxes(), task.region, task.classes, "", is_retraction=True
+    )
+    former = next((x for x in reversed(history.values()) if x.task != task.key), nothing)
+    labels.append(store, replace(former, source=source, based_on=newest, task=task.key))
+    report.retracted += 1
+
+
+def _unmatched(first: Boxes, second: Boxes) -> int:
+    """How many boxes of either have none of their class in the same place in the other."""
+    overlapping = iou_bev(first.geometry, second.geometry) > _SAME_OBJECT_IOU
+    same = overlapping & (first.labels[:, None] == second.labels)
+    return int((~same.any(0)).sum() + (~same.any(1)).sum())

@@ -21,6 +21,7 @@ from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Standing, State
 
 _TASKS_PER_REQUEST = 100
+_OPEN = State.WAITING, State.SKIPPED, State.GIVEN_UP
 _RANKING_FACT = "ranking"
 
 
@@ -33,9 +34,11 @@ def push(
     await_arrivals(store, tool)
     remove_unsent_pictures(store)
     report = Pushed(address, without_model=not can_score, pulled=left_behind or pull(store, tool))
-    still_open = [x for x in tasks.standings(store) if x.state in (State.WAITING, State.SKIPPED)]
-    # Labelled some other way by now. Someone may have the task open, so it only goes to the back.
-    stale = {x.frame for x in still_open if labels.history(store, x.frame)}
+    still_open = [x for x in tasks.standings(store) if x.state in _OPEN]
+    # No longer wanted. But someone may have the task open, so it only goes to the back.
+    stale = {
+        x.frame for x in still_open if x.state is State.GIVEN_UP or labels.current(store, x.frame)
+    }
     waiting = sum(x.state is State.WAITING and x.frame not in stale for x in still_open)
     wanted = max(size - waiting, 0)
 

@@ -56,6 +56,12 @@ class Pulled:
     doubtful_boxes: int = 0
     skipped: int = 0
     deleted: int = 0
+    retracted: int = 0
+    """Labels whose annotation was deleted."""
+    given_up: list[str] = field(default_factory=list)
+    """Frames that have now been skipped too often."""
+    disagreements: dict[str, int] = field(default_factory=dict)
+    """For frames with several annotations that differ: in how many boxes."""
     problems: list[str] = field(default_factory=list)
 
 

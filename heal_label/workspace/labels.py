@@ -28,14 +28,17 @@ class Revision:
     doubtful: Sequence[int] = ()
     """Rows of `boxes` whose height was fitted to hardly any points."""
     image_notes: ImageNotes | None = None
+    is_retraction: bool = False
+    """Then the frame has no label again, and `boxes` is empty."""
 
 
 def append(store: Store, revision: Revision) -> None:
     frames.keep_copy(store, frames.get(store, revision.frame))
     store.db.execute(
         """INSERT INTO revisions (
-            frame, based_on, task, source, boxes, doubtful, region, classes, image_notes
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            frame, based_on, task, source, boxes, doubtful, region, classes, image_notes,
+            is_retraction
+        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
             revision.frame,
             revision.based_on,
@@ -46,6 +49,7 @@ def append(store: Store, revision: Revision) -> None:
             region_text(revision.region),
             json.dumps(revision.classes),
             json.dumps(revision.image_notes),
+            revision.is_retraction,
         ],
     )
 
@@ -62,6 +66,7 @@ def get(store: Store, revision_id: int) -> Revision:
         row["task"],
         tuple(json.loads(row["doubtful"])),
         json.loads(row["image_notes"]),
+        bool(row["is_retraction"]),
     )
 
 
@@ -71,12 +76,15 @@ def history(store: Store, frame_id: str) -> dict[int, Revision]:
     return {row["id"]: get(store, row["id"]) for row in rows}
 
 
+def current(store: Store, frame_id: str) -> Revision | None:
+    row = store.db.execute("SELECT revision FROM labels WHERE frame = ?", [frame_id]).fetchone()
+    return None if row is None else get(store, row["revision"])
+
+
 def current_ids(store: Store, split: str) -> list[int]:
-    """The newest revision of each labelled frame of a split, ascending."""
+    """The label of each labelled frame of a split, ascending."""
     rows = store.db.execute(
-        """SELECT MAX(revisions.id) FROM revisions JOIN frames ON frames.id = frame
-        WHERE split = ? GROUP BY frame ORDER BY 1""",
-        [split],
+        "SELECT revision FROM labels JOIN frames ON id = frame WHERE split = ? ORDER BY 1", [split]
     )
     return [revision_id for (revision_id,) in rows]
 

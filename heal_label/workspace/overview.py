@@ -26,6 +26,8 @@ class Status:
     """The place of the first view's, if the scores come from detections made elsewhere."""
     missing_frames: int
     """Those whose file has gone or changed. They are not among `frames`."""
+    skipped_frames: list[str]
+    """The names of those that left the queue, as nobody would label them. Nor are these."""
     validation_frames: int
     scored: int
     """Frames in the pool or the queue that the current model has scored."""
@@ -87,20 +89,25 @@ def status(store: Store) -> Status:
         return int(store.db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])
 
     # Counted from the small tables, since the pool may be huge.
-    labelled = "frames WHERE id IN (SELECT frame FROM revisions)"
-    queued = "frame_states WHERE id IN (SELECT frame FROM tasks) AND state = 'queued'"
+    labelled = "frames WHERE id IN (SELECT frame FROM labels)"
+    sent = "frame_states WHERE id IN (SELECT frame FROM tasks)"
+    queued, skipped = (
+        f"{sent} AND state = 'queued'",
+        store.db.execute(f"SELECT name FROM {sent} AND state = 'skipped'").fetchall(),
+    )
     frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled)}
     missing = count("frame_states WHERE is_missing AND state = 'missing'")
-    frames["pool"] = count("frames") - sum(frames.values()) - missing
+    frames["pool"] = count("frames") - sum(frames.values()) - missing - len(skipped)
     elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
     scored = count(
-        """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM revisions)
+        """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
+        AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
         AND frame NOT IN (SELECT id FROM frames WHERE is_missing)""",
         current_scorer(store),
     )
     new_labels = count(
-        """frames WHERE split = 'train' AND id IN (SELECT frame FROM revisions WHERE id > ?)""",
+        """frames WHERE split = 'train' AND id IN (SELECT frame FROM labels WHERE revision > ?)""",
         max(json.loads(model["revisions"]), default=0) if model else 0,
     )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
@@ -124,6 +131,7 @@ def status(store: Store) -> Status:
         second_view=model["second_view"] if model else None,
         detections=elsewhere["first"] if elsewhere else None,
         missing_frames=missing,
+        skipped_frames=[name for (name,) in skipped],
         validation_frames=count(f"{labelled} AND split = 'val'"),
         scored=scored,
         new_labels=new_labels,

@@ -96,6 +96,7 @@ class Scoring(_Section):
 
 class Queue(_Section):
     size: PositiveInt = 100
+    max_skips: PositiveInt = 2
     min_confidence: _Share = 0.3
 
 

@@ -24,7 +24,10 @@ FORMAT_VERSION = 1
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
 DATABASE_NAME = "heal-label.db"
-FRAMES, PICTURES, UNPACKED = "frames", "pictures", "unpacked"
+FRAMES, UNPACKED = "frames", "unpacked"
+SERVED = "pictures"
+"""All that the local Label Studio can read. It serves only the folders within such a one."""
+PICTURES = f"{SERVED}/tasks"
 _SCRATCH = ".scratch"
 _FULL_BELOW_BYTES = 2**24
 

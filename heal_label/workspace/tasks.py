@@ -1,7 +1,7 @@
 """Our record of each task that was sent to the annotators."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
@@ -16,6 +16,7 @@ class State(StrEnum):
     SENDING = "sending"  # recorded before the request, so it may or may not have arrived
     WAITING = "waiting"
     SKIPPED = "skipped"  # still open to other annotators
+    GIVEN_UP = "given up"  # skipped too often; it stays at the very end of the queue
     DONE = "done"
     GONE = "gone"
 
@@ -94,6 +95,10 @@ def set_state(store: Store, key: str, state: State, remote_stamp: str | None = N
     store.db.execute(
         "UPDATE tasks SET state = ?, remote_stamp = ? WHERE key = ?", [state, remote_stamp, key]
     )
+
+
+def set_unpulled(store: Store, keys: Iterable[str]) -> None:
+    store.db.executemany("UPDATE tasks SET remote_stamp = NULL WHERE key = ?", zip(keys))
 
 
 def set_arrived(store: Store, key: str, remote_id: int) -> None:

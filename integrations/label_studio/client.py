@@ -1,7 +1,7 @@
 """The SDK's client, with its failures put into words."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,9 @@ from heal_label.integrations.label_studio.retries import PatientClient
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _TASKS_PER_PAGE = 1000
 _IDS_PER_REQUEST = 200  # they travel in the URL
+
+_Page = tuple[int, list[dict[str, Any]]]
+"""How many tasks there are in all, and some of them."""
 
 
 class Client:
@@ -102,13 +105,23 @@ class Client:
             yield from self.json("GET", "api/tasks", params=query | options)["tasks"]
 
     def all_tasks(self, project_id: int, fields: str) -> Iterator[dict[str, Any]]:
-        query = {"project": project_id, "include": fields, "page_size": _TASKS_PER_PAGE}
+        for _, page in self._pages({"project": project_id, "include": fields}, _TASKS_PER_PAGE):
+            yield from page
+
+    def newest_tasks(self, project_id: int, page_size: int) -> Iterator[_Page]:
+        """Their ids and times, the last to be changed first."""
+        order = json.dumps({"ordering": ["-tasks:updated_at"]})
+        query = {"project": project_id, "include": "id,updated_at", "query": order}
+        return self._pages(query, page_size)
+
+    def _pages(self, query: Mapping[str, object], size: int) -> Iterator[_Page]:
         page, total = 0, 1
-        while page * _TASKS_PER_PAGE < total:  # a page past the end is an error
+        while page * size < total:  # a page past the end is an error
             page += 1
-            listing = self.json("GET", "api/tasks", params=query | {"page": page})
-            total = listing["total"]
-            yield from listing["tasks"]
+            listing = self.json(
+                "GET", "api/tasks", params={**query, "page": page, "page_size": size}
+            )
+            yield (total := listing["total"]), listing["tasks"]
 
     def _refused_token(self) -> HealLabelError:
         return HealLabelError(

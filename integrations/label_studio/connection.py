@@ -1,7 +1,9 @@
 """Which Label Studio a workspace talks to."""
 
 import os
+import socket
 from pathlib import Path
+from urllib.parse import urlencode, urlsplit
 
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
@@ -29,4 +31,20 @@ def connect_to_own(workspace: Path, login: Login) -> LabelStudioTool:
             "This workspace's Label Studio is not running. Start it with `heal-label studio`, "
             "then run this again."
         )
-    return LabelStudioTool(Client(login.url, login.token, use_proxies=False), served_root=workspace)
+    return LabelStudioTool(Client(login.url, login.token, use_proxies=False), workspace)
+
+
+def invitation(workspace: Path, host: str | None, is_new: bool) -> str:
+    """A link by which anyone can sign up at the workspace's server. A new one ends the old."""
+    if not (login := Login.of(workspace)):
+        raise HealLabelError(
+            "Only a local Label Studio invites. Start it with `heal-label studio`."
+        )
+    client = connect_to_own(workspace, login).client
+    reply = (
+        client.json("POST", "api/invite/reset-token")
+        if is_new
+        else client.json("GET", "api/invite")
+    )
+    host = host or (socket.gethostname() if login.is_shared else urlsplit(login.url).hostname)
+    return f"http://{host}:{login.port}/user/signup/?{urlencode({'token': reply['token']})}"

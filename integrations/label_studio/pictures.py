@@ -33,7 +33,7 @@ def publish(
 
 def register_folder(client: Client, project_id: int, folder: Path) -> None:
     """The server reads local files only from folders that a project has as its storage."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     storages = client.sdk.import_storage.local
     with client.explained():
         if str(folder) not in {storage.path for storage in storages.list(project=project_id)}:

@@ -1,4 +1,4 @@
-"""A workspace's own Label Studio: on loopback, closed to sign-up, with telemetry off."""
+"""A workspace's own Label Studio: on loopback by default, closed to sign-up, with telemetry off."""
 
 from __future__ import annotations
 
@@ -17,21 +17,15 @@ import httpx
 from filelock import FileLock
 
 from heal_label.errors import HealLabelError
+from heal_label.integrations.label_studio import launcher
 from heal_label.integrations.label_studio.installation import install
+from heal_label.workspace.store import SERVED
 
 FOLDER = "label-studio"
 _LOCK = "running.lock"
-_HOST, _USUAL_PORT = "127.0.0.1", 8080
+_HOST, _EVERY_NETWORK, _USUAL_PORT = "127.0.0.1", "0.0.0.0", 8080
 _START_TIMEOUT_S = 600
 _PASSED_ON = "PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA"
-
-# Its input closes when we end, even if we are killed, and then it ends too.
-_LAUNCHER = """
-import os, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
-from label_studio.server import main
-main()
-"""
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,8 @@ class Login:
     email: str
     password: str = field(repr=False)
     token: str = field(repr=False)
+    is_shared: bool = False
+    """It listens on every network, not only to this machine."""
 
     @property
     def url(self) -> str:
@@ -90,7 +86,7 @@ def is_running(workspace: Path) -> bool:
 
 
 @contextmanager
-def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
+def started(workspace: Path, port: int | None = None, is_shared: bool = False) -> Iterator[Server]:
     """Run the server for the length of a `with` block. Its first start takes half a minute."""
     folder = workspace / FOLDER
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -103,11 +99,12 @@ def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
         login = Login.of(workspace) or Login(
             _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)
         )
-        login = replace(login, port=_free_port(port, login.port))
+        host = _EVERY_NETWORK if is_shared else _HOST
+        login = replace(login, port=_free_port(host, port, login.port), is_shared=is_shared)
         login.save(workspace)
-        options = ["--no-browser", "--enable-legacy-api-token", "--internal-host", _HOST]
+        options = ["--no-browser", "--enable-legacy-api-token", "--internal-host", host]
         process = subprocess.Popen(
-            [str(python), "-P", "-c", _LAUNCHER, "start", *options, "--port", str(login.port)],
+            [str(python), "-P", launcher.__file__, "start", *options, "--port", str(login.port)],
             env=_environment(workspace, login),
             cwd=folder,
             stdin=subprocess.PIPE,
@@ -121,11 +118,11 @@ def started(workspace: Path, port: int | None = None) -> Iterator[Server]:
             process.communicate()
 
 
-def _free_port(demanded: int | None, preferred: int) -> int:
+def _free_port(host: str, demanded: int | None, preferred: int) -> int:
     """Checked here, because the server would move to another port without telling us."""
     for port in (preferred, 0) if demanded is None else (demanded,):
         try:
-            with socket.create_server((_HOST, port)) as probe:
+            with socket.create_server((host, port)) as probe:
                 return int(probe.getsockname()[1])
         except OSError:
             continue
@@ -141,7 +138,7 @@ def _environment(workspace: Path, login: Login) -> dict[str, str]:
         "LABEL_STUDIO_USER_TOKEN": login.token,
         "DISABLE_SIGNUP_WITHOUT_LINK": "true",
         "LOCAL_FILES_SERVING_ENABLED": "true",
-        "LOCAL_FILES_DOCUMENT_ROOT": str(workspace),
+        "LOCAL_FILES_DOCUMENT_ROOT": str(workspace / SERVED),
         "COLLECT_ANALYTICS": "false",
         "SENTRY_DSN": "",
         "FRONTEND_SENTRY_DSN": "",

@@ -9,18 +9,25 @@ from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio import pages, pictures
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.results import from_results, to_results
-from heal_label.loop.annotation_tool import Assignment, Outcome, Project, ProjectGoneError
-from heal_label.workspace.store import PICTURES
+from heal_label.loop.annotation_tool import (
+    Assignment,
+    Outcome,
+    Project,
+    ProjectGoneError,
+    Submission,
+)
+from heal_label.workspace.store import PICTURES, SERVED
 from heal_label.workspace.tasks import Task
 
 _MAX_TITLE_LENGTH = 50
+_RECENT_TASKS, _MAX_RECENT_TASKS = 100, 500
 _PREDICTIONS_PER_REQUEST = 500
 
 
 class LabelStudioTool:
-    def __init__(self, client: Client, served_root: Path | None = None) -> None:
-        """`served_root` is the folder that the server reads local files from, if it is ours."""
-        self.client, self._served_root = client, served_root
+    def __init__(self, client: Client, workspace: Path | None = None) -> None:
+        """`workspace` is given if the server is its own, and so can read its pictures."""
+        self.client, self._workspace = client, workspace
         self._project_id = 0
 
     def check(self) -> None:
@@ -56,8 +63,8 @@ class LabelStudioTool:
                 "run `heal-label push --new-project`. Labels already pulled are kept."
             )
         self._project_id = project["id"]
-        if self._served_root:  # each time, as the workspace may have moved
-            pictures.register_folder(self.client, self._project_id, self._served_root / PICTURES)
+        if self._workspace:  # each time, as the workspace may have moved
+            pictures.register_folder(self.client, self._project_id, self._workspace / PICTURES)
         return f"{self.client.url}/projects/{self._project_id}"
 
     def set_classes(self, classes: Sequence[str]) -> None:
@@ -65,11 +72,23 @@ class LabelStudioTool:
             config = pages.labelling_config(classes)
             self.client.sdk.projects.update(self._project_id, label_config=config)
 
-    def stamps(self) -> dict[int, str]:
-        return {
-            x["id"]: x["updated_at"]
-            for x in self.client.all_tasks(self._project_id, "id,updated_at")
-        }
+    def stamps(self, known: Mapping[int, str | None]) -> Mapping[int, str | None]:
+        """From the newest down, until many in a row are as we know them."""
+        recent: dict[int, str | None] = {}
+        for total, page in self.client.newest_tasks(self._project_id, _RECENT_TASKS):
+            recent |= {x["id"]: x["updated_at"] for x in page}
+            if (
+                total != len(known)
+                or recent.keys() - known.keys()
+                or len(recent) > _MAX_RECENT_TASKS
+            ):
+                break
+            if len(recent) == total or all(
+                known[x["id"]] == x["updated_at"] for x in page[len(page) // 2 :]
+            ):
+                return {**known, **recent}
+        listing = self.client.all_tasks(self._project_id, "id,updated_at")
+        return {x["id"]: x["updated_at"] for x in listing}
 
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
         found = self.client.chosen_tasks(self._project_id, "id,data", task_ids)
@@ -84,7 +103,8 @@ class LabelStudioTool:
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
     ) -> list[int]:
         paths = [path for x in assignments for path in x.pictures.values()]
-        urls = pictures.publish(self.client, self._project_id, paths, self._served_root)
+        served_root = self._workspace and self._workspace / SERVED
+        urls = pictures.publish(self.client, self._project_id, paths, served_root)
         places = {key: place for place, key in enumerate(sorted(ranks, key=ranks.__getitem__), 1)}
         tasks = [
             {
@@ -135,17 +155,20 @@ def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[st
 
 
 def _outcome(task: Task, remote: Mapping[str, Any]) -> Outcome:
-    """The submission changed last counts. A skip carries all the pre-filled boxes, but is none."""
-    stamp, annotations = remote["updated_at"], remote["annotations"]
-    submissions = [x for x in annotations if not x["was_cancelled"]]
-    if not submissions:
-        return Outcome(task, stamp, skipped=bool(annotations))
-    latest = max(submissions, key=lambda x: (x["updated_at"], x["id"]))
-    try:
-        boxes = from_results(latest["result"] or [], task.boxes, task.view)
-    except (KeyError, TypeError, ValueError) as error:
-        problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
-        return Outcome(task, stamp, problem=problem)
+    """A skip carries all the pre-filled boxes, but is no submission."""
+    annotations = sorted(remote["annotations"], key=lambda x: (x["updated_at"], x["id"]))
+    submitted = [x for x in reversed(annotations) if not x["was_cancelled"]]
+    submissions: list[Submission] = []
+    for annotation in submitted:
+        try:
+            boxes = from_results(annotation["result"] or [], task.boxes, task.view)
+        except (KeyError, TypeError, ValueError) as error:
+            if submissions:  # it would not have counted
+                continue
+            problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
+            return Outcome(remote["id"], remote["updated_at"], problem=problem)
+        source = f"Label Studio task {remote['id']}, annotation {annotation['id']}"
+        submissions.append(Submission(boxes, source))
     return Outcome(
-        task, stamp, boxes, f"Label Studio task {remote['id']}, annotation {latest['id']}"
+        remote["id"], remote["updated_at"], submissions, len(annotations) - len(submitted)
     )

@@ -49,13 +49,14 @@ CREATE TABLE view_names (
     was_exported INTEGER NOT NULL
 );
 
--- Append-only. A frame's label is its newest revision.
+-- Append-only.
 CREATE TABLE revisions (
     id INTEGER PRIMARY KEY,
     frame TEXT NOT NULL REFERENCES frames,
     based_on INTEGER REFERENCES revisions,
     task TEXT REFERENCES tasks,
     source TEXT NOT NULL,
+    is_retraction INTEGER NOT NULL,
     boxes TEXT NOT NULL,
     doubtful TEXT NOT NULL,  -- indices of boxes whose height was fitted to hardly any points
     region TEXT NOT NULL,
@@ -63,7 +64,11 @@ CREATE TABLE revisions (
     image_notes TEXT NOT NULL,  -- the 2D boxes, occlusion and so on that came with KITTI labels
     created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
 );
-CREATE INDEX revisions_by_frame ON revisions (frame);
+CREATE INDEX revisions_by_frame ON revisions (frame, id, is_retraction);
+
+-- A frame's label is its newest revision, unless that takes the label back.
+CREATE VIEW labels AS
+SELECT frame, MAX(id) AS revision FROM revisions GROUP BY frame HAVING NOT is_retraction;
 
 -- The current model is the newest.
 CREATE TABLE models (
@@ -108,9 +113,10 @@ CREATE TABLE tasks (
     view TEXT NOT NULL,
     region TEXT NOT NULL,
     classes TEXT NOT NULL,
-    state TEXT NOT NULL CHECK (state IN ('sending', 'waiting', 'skipped', 'done', 'gone')),
+    state TEXT NOT NULL
+        CHECK (state IN ('sending', 'waiting', 'skipped', 'given up', 'done', 'gone')),
     remote_id INTEGER,
-    remote_stamp TEXT,  -- when the tool had last changed it, as of our last look
+    remote_stamp TEXT,  -- when the tool had last changed it, as of our last pull of it
     rank INTEGER
 );
 CREATE INDEX tasks_by_frame ON tasks (frame, state);
@@ -119,8 +125,9 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE VIEW frame_states AS
 SELECT *, CASE
-    WHEN id IN (SELECT frame FROM revisions) THEN 'labelled'
+    WHEN id IN (SELECT frame FROM labels) THEN 'labelled'
     WHEN id IN (SELECT frame FROM tasks WHERE state IN ('waiting', 'skipped')) THEN 'queued'
+    WHEN id IN (SELECT frame FROM tasks WHERE state = 'given up') THEN 'skipped'
     WHEN is_missing THEN 'missing'
     ELSE 'pool'
 END AS state
