@@ -49,8 +49,7 @@ def labelling_config(classes: Sequence[str]) -> str:
 
 
 def instructions() -> str:
-    """On one line, as the editor keeps line breaks."""
-    return " ".join(_TEMPLATES.get_template("instructions.html").render().split())
+    return _TEMPLATES.get_template("instructions.html").render()
 
 
 def task_data(assignment: Assignment, rank: int, urls: Mapping[Path, str]) -> dict[str, Any]:

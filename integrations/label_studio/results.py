@@ -46,31 +46,23 @@ def to_results(boxes: Boxes, view: BevView) -> list[Result]:
         x, y = front_left[row].tolist()
         rectangle = {"x": x, "y": y, "width": width, "height": height}
         rectangle["rotation"] = (90 - math.degrees(box[6])) % 360
-        region = {
-            "id": _region_id(row),
-            "to_name": "bev",
-            "original_width": view.width_px,
-            "original_height": view.height_px,
-            "image_rotation": 0,
-        }
+        picture = {"original_width": view.width_px, "original_height": view.height_px}
+        region = {"id": _region_id(row), "to_name": "bev"}
         results.append(
             region
+            | picture
             | {"from_name": "box", "type": "rectanglelabels", "score": float(boxes.scores[row])}
             | {"value": rectangle | {"rectanglelabels": [str(boxes.labels[row])]}}
             # A copy gets a new id, but keeps this and the sliders' values.
-            | {"meta": {"copy_of": _region_id(row)}}
+            | {"meta": {"copy_of": _region_id(row)}, "image_rotation": 0}
         )
+        # The editor repeats the rectangle in each of these. Without it, imports take a third less.
         results += [
-            region
-            | {
-                "from_name": x.name,
-                "type": "number",
-                "value": rectangle | {"number": x.shown_for(box)},
-            }
+            region | {"from_name": x.name, "type": "number", "value": {"number": x.shown_for(box)}}
             for x in (Z, HEIGHT)
         ]
         crop = {"choices": [crop_choice(row)]}
-        results.append(region | {"from_name": "crop", "type": "choices", "value": rectangle | crop})
+        results.append(region | {"from_name": "crop", "type": "choices", "value": crop})
     return results
 
 
