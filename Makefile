@@ -7,9 +7,10 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/heal-label demo
 
+# Two at a time, as many tests wait for a server. Their idle threads must not spin.
 test: $(INSTALLED)
 	$(BIN)/python -m heal_label.integrations.label_studio.installation
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy cannot follow setup.cfg's package map, so it reads a copy laid out as the wheel is.
 lint: $(INSTALLED)

@@ -22,6 +22,14 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process gets all that need the server, so that only one is started."""
+    for item in items:
+        if "studio_server" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("studio"))
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     """No test may reach the workspace or the server of whoever runs it."""

@@ -323,6 +323,12 @@ class TestLimits:
             with pytest.raises(hl.HealLabelError, match="the limit is"):
                 hl.read_points(samples.write(tmp_path / name, content))
 
+    def test_a_las_header_that_promises_endless_records(self, tmp_path):
+        write_las(path := tmp_path / "a.las", samples.cloud())
+        content = path.read_bytes()
+        with pytest.raises(hl.HealLabelError, match="claims 4,294,967,295 records"):
+            hl.read_points(samples.write(path, content[:100] + b"\xff" * 4 + content[104:]))
+
     def test_a_small_file_that_unpacks_to_too_much(self, tmp_path):
         zeros = np.zeros(10_000_001, "u1")
         np.savez_compressed(tmp_path / "a.npz", x=zeros, y=zeros, z=zeros)

@@ -112,7 +112,7 @@ def test_a_full_disk(studio, tmp_path):
         faults.dropped_once_accepted,
         faults.timed_out_once_accepted,
         faults.accepted_late(lambda: time.sleep(1.5)),
-        lambda relay: (relay.forward(), time.sleep(3)),
+        lambda relay: (relay.forward(), time.sleep(6)),
     ],
     ids=["dropped", "gateway timeout", "still at work", "silent"],
 )
@@ -120,7 +120,7 @@ def test_an_import_whose_answer_is_lost(studio, workspace, proxy, monkeypatch, f
     workspace.push(1)
     proxy.set_fault(fault, faults.IMPORT)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(hl.HealLabelError, match="again"):  # noqa: PT012
-        patch.setattr(client, "_TIMEOUT", httpx.Timeout(2))
+        patch.setattr(client, "_TIMEOUT", httpx.Timeout(5))
         workspace.push(3)
     assert workspace.push(3).pushed == 0
     assert remote_frames(studio, workspace) == queued_frames(workspace)
@@ -152,12 +152,21 @@ def test_tasks_that_arrive_after_they_were_given_up(studio, workspace, proxy, mo
         for x in listing["tasks"]
         if x["data"]["frame"] == first.frame and x["id"] != first.task_id
     )
-    studio.json("POST", f"api/tasks/{twin['id']}/annotations", json={"result": []})
+    submitted = studio.json("POST", f"api/tasks/{twin['id']}/annotations", json={"result": []})
     assert workspace.pull().labels == 1
     assert workspace.labels(first.frame) == hl.Boxes()
     assert remote_frames(studio, workspace) == sorted(
         [*queued_frames(workspace), *[first.frame] * 2]
     )
+
+    # With both of its annotations deleted, neither task's label may come back.
+    other = studio.json("POST", f"api/tasks/{first.task_id}/annotations", json={"result": []})
+    for annotation in (submitted, other):
+        workspace.pull()
+        assert workspace.labels(first.frame) == hl.Boxes()
+        studio.request("DELETE", f"api/annotations/{annotation['id']}").raise_for_status()
+    workspace.pull()
+    assert workspace.labels(first.frame) is None
 
 
 def test_a_restart_of_the_server_is_waited_out(studio_server, studio, workspace, proxy):

@@ -137,6 +137,19 @@ def test_deleting_an_annotation_brings_an_imported_label_back(
     assert workspace.labels(task["data"]["frame"]) == car(20)
 
 
+def test_a_deleted_label_stays_deleted_and_is_unlearnt(studio, workspace, annotators, tmp_path):
+    served = [annotator.next_task() for annotator in annotators[:2]]
+    ids = [x.draw(task, car(9)) for x, task in zip(annotators, served, strict=False)]
+    workspace.pull()
+    workspace.export(tmp_path / "out")
+    workspace.train(epochs=1)
+    studio.request("DELETE", f"api/annotations/{ids[0]}").raise_for_status()
+    workspace.pull()
+    assert workspace.add(tmp_path / "out", labelled=True).labelled == 0
+    assert (workspace.status().new_labels, workspace.train(epochs=1).frames) == (1, 1)
+    assert workspace.status().new_labels == 0
+
+
 def test_a_pull_looks_only_at_recent_tasks_and_misses_nothing(
     studio, workspace, annotators, monkeypatch
 ):

@@ -116,8 +116,8 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
     """The pre-annotations that each frame would get now."""
     source, states = views.current(store), frames.states_in_recording_order(store)
     # Labelled frames only on request: if the export came back, it would replace their labels.
-    wanted = ("pool", "queued", "labelled") if split else ("pool", "queued")
-    present = (frames.get(store, id_) for id_, state in states.items() if state in wanted)
+    unwanted = {"missing"} if split else {"missing", "labelled"}
+    present = (frames.get(store, id_) for id_, state in states.items() if state not in unwanted)
     if not (frame_ids := source.ready_for([x.id for x in present if split in (None, x.split)])):
         raise HealLabelError("There are no such frames to predict. For labelled ones, use --split.")
 

@@ -74,7 +74,8 @@ class LabelImport:
             max(history, default=None),
             _SOURCE + self._store.stored_path(given.place),
         )
-        others = [x for x in history.values() if x.source != source]
+        is_labelled = based_on is not None and not history[based_on].is_retraction
+        others = [x for x in history.values() if is_labelled and x.source != source]
         if self._is_told:
             classes = self._asked
         elif others:  # a correction, made without knowing what else might be asked for
@@ -90,11 +91,11 @@ class LabelImport:
         report, ours = self._report, self._store.settings.classes
         for name in (x for x in cuboids.labels if x not in ours):
             report.unknown_classes[name] = report.unknown_classes.get(name, 0) + 1
-        if was_moved or _is_news(revision, list(history.values())):
+        if was_moved or _is_news(revision, list(history.values()), self._is_told):
             labels.append(self._store, revision)
             report.labelled += 1
             report.validation += frame.split == "val"
-            report.overruled += based_on is not None and history[based_on].source != source
+            report.overruled += bool(others) and others[-1] is history[max(history)]
             report.tilted_boxes += int((cuboids.tilts_deg > _TILTED_DEG).sum())
             lacking = {*report.unlabelled_classes, *set(ours).difference(classes)}
             report.unlabelled_classes = [x for x in ours if x in lacking]
@@ -116,14 +117,19 @@ class LabelImport:
         return list(ours if seen.keys() <= set(ours) else seen)
 
 
-def _is_news(revision: labels.Revision, history: Sequence[labels.Revision]) -> bool:
-    """An old file or export must not undo what has been corrected since."""
-    if not history or (latest := history[-1]).is_retraction:
+def _is_news(revision: labels.Revision, history: Sequence[labels.Revision], is_told: bool) -> bool:
+    """An old file or export must not undo what has been corrected, or deleted, since."""
+    alike = [x for x in history if not x.is_retraction and _are_alike(x.boxes, revision.boxes)]
+    if not alike:
         return True
-    if latest.source != revision.source:
-        return not any(_are_alike(x.boxes, revision.boxes) for x in history if not x.is_retraction)
-    is_told_anew = set(revision.classes) != set(latest.classes) or revision.region != latest.region
-    return is_told_anew or not _are_alike(latest.boxes, revision.boxes)
+    latest = history[-1]
+    is_from_same_file = latest.source == revision.source
+    if alike[-1] is not latest:
+        return is_from_same_file  # it has been changed back
+    claims_otherwise = (
+        set(revision.classes) != set(latest.classes) or revision.region != latest.region
+    )
+    return claims_otherwise and (is_told or is_from_same_file)
 
 
 def _are_alike(first: Boxes, second: Boxes) -> bool:

@@ -43,7 +43,7 @@ def take_last_labels(store: Store, tool: AnnotationTool) -> Pulled | None:
         open_existing(store, tool)
     except ProjectGoneError:
         return None
-    pulled = pull(store, tool)
+    pulled = pull(store, tool, is_thorough=True)
     if pulled.problems:
         raise HealLabelError(f"Leaving the project now would lose a label. {pulled.problems[0]}")
     return pulled

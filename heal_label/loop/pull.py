@@ -1,5 +1,6 @@
 """Bringing finished work back as labels."""
 
+import time
 from dataclasses import replace
 
 from heal_label.errors import HealLabelError
@@ -9,18 +10,21 @@ from heal_label.loop.annotation_tool import AnnotationTool, Outcome, Submission
 from heal_label.loop.deliveries import recognise_arrivals
 from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
-from heal_label.workspace import frames, labels, tasks
+from heal_label.workspace import frames, labels, scores, tasks
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Standing, State, Task
 
 _SAME_OBJECT_IOU = 0.5
+_LISTED_ALL_FACT, _LIST_ALL_EVERY_S = "listed_all_at", 3600
 
 
-def pull(store: Store, tool: AnnotationTool) -> Pulled:
-    """The tool's project must be open."""
+def pull(store: Store, tool: AnnotationTool, is_thorough: bool = False) -> Pulled:
+    """The tool's project must be open. A thorough pull looks at all tasks, not the recent ones."""
+    # Now and then, since a change made while the tool's clock was behind does not look recent.
+    is_thorough |= abs(time.time() - (store.fact(_LISTED_ALL_FACT) or 0)) > _LIST_ALL_EVERY_S
     report, known = Pulled(), _by_remote_id(store)
     live = {id_: x.remote_stamp for id_, x in known.items() if x.state is not State.GONE}
-    stamps = tool.stamps(live)
+    stamps = tool.stamps({} if is_thorough else live)
     if stamps.keys() - known.keys():
         recognise_arrivals(store, tool, stamps)
         known = _by_remote_id(store)
@@ -38,8 +42,12 @@ def pull(store: Store, tool: AnnotationTool) -> Pulled:
         # First, as the next listing may not show them again if this pull is cut short.
         tasks.set_unpulled(store, (task.key for task in changed.values()))
         for gone in (known[id_] for id_ in deleted):
-            report.deleted += gone.state is not State.DONE
             tasks.set_state(store, gone.key, State.GONE)
+            if not labels.current(store, gone.frame):
+                scores.mark_pool_changed(store)
+                report.deleted += 1
+        if is_thorough:
+            store.set_fact(_LISTED_ALL_FACT, time.time())
 
     for outcome in tool.outcomes(changed):
         task, before = changed[outcome.task_id], known[outcome.task_id].state
@@ -65,7 +73,8 @@ def _take(store: Store, task: Task, outcome: Outcome, before: State, report: Pul
         _take_label(store, task, outcome, report)
         return State.DONE
     if before is State.DONE:
-        _retract(store, task, f"Deleted from task {outcome.task_id}", report)
+        _retract(store, task, f"Deleted from task {outcome.task_id}")
+        report.retracted += 1
     if outcome.skips < store.settings.queue.max_skips:
         report.skipped += outcome.skips > 0
         return State.SKIPPED if outcome.skips else State.WAITING
@@ -100,17 +109,25 @@ def _take_label(store: Store, task: Task, outcome: Outcome, report: Pulled) -> N
     report.doubtful_boxes += len(doubtful)
 
 
-def _retract(store: Store, task: Task, source: str, report: Pulled) -> None:
-    """The frame goes back to the label that it has from elsewhere, or to none."""
+def _retract(store: Store, task: Task, source: str) -> None:
+    """The frame goes back to the newest label that still stands, or to none."""
     history = labels.history(store, task.frame)
-    if history[newest := max(history)].task != task.key:
-        return
-    nothing = labels.Revision(
-        task.frame, Boxes(), task.region, task.classes, "", is_retraction=True
+    retraction = labels.Revision(
+        task.frame,
+        Boxes(),
+        task.region,
+        task.classes,
+        source,
+        max(history),
+        task.key,
+        is_retraction=True,
     )
-    former = next((x for x in reversed(history.values()) if x.task != task.key), nothing)
-    labels.append(store, replace(former, source=source, based_on=newest, task=task.key))
-    report.retracted += 1
+    labels.append(store, retraction)
+    is_withdrawn = {x.task: x.is_retraction for x in (*history.values(), retraction)}
+    if standing := [id_ for id_, x in history.items() if not is_withdrawn[x.task]]:
+        labels.append(store, replace(history[standing[-1]], based_on=standing[-1]))
+    else:
+        scores.mark_pool_changed(store)
 
 
 def _unmatched(first: Boxes, second: Boxes) -> int:

@@ -32,7 +32,7 @@ class Status:
     scored: int
     """Frames in the pool or the queue that the current model has scored."""
     new_labels: int
-    """Training labels that the current model has not seen."""
+    """Training labels that the current model has not seen, or that were taken back since."""
     untrained_classes: list[str]
     """Those that the first model was not made for, until there has been a training."""
     next: str
@@ -110,6 +110,11 @@ def status(store: Store) -> Status:
         """frames WHERE split = 'train' AND id IN (SELECT frame FROM labels WHERE revision > ?)""",
         max(json.loads(model["revisions"]), default=0) if model else 0,
     )
+    if model and count(f"{labelled} AND split = 'train'"):  # else there is nothing to train on
+        learnt = "revisions WHERE id IN (SELECT value FROM json_each(?))"
+        new_labels += count(
+            f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", model["revisions"]
+        )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
 

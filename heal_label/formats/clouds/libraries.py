@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import struct
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +18,7 @@ from heal_label.formats.clouds.cloud import from_columns, from_records, from_row
 
 _USUAL_ARRAY_NAMES = "points", "xyzi", "xyz", "cloud", "lidar", "pointcloud", "data"
 _MAX_ARRAY_COLUMNS = 16
+_LAS_RECORD_COUNT_AT, _MAX_LAS_RECORDS = 100, 10_000
 
 
 def read_ply(content: bytes, path: Path) -> Floats:
@@ -39,6 +41,10 @@ def read_ply(content: bytes, path: Path) -> Floats:
 def read_las(content: bytes, path: Path) -> Floats:
     import laspy
 
+    # laspy would make as many records as the header says, whether or not the file holds them.
+    (records,) = struct.unpack_from("<I", content, _LAS_RECORD_COUNT_AT)
+    if records > _MAX_LAS_RECORDS:
+        raise ValueError(f"its header claims {records:,} records")
     # The parallel decoder trusts the file's table of chunk sizes, and aborts on a damaged one.
     backend = laspy.LazBackend.Lazrs
     with laspy.open(content, laz_backend=backend, read_evlrs=False) as reader:
