@@ -13,7 +13,7 @@ from heal_label.formats.files import suffix_of
 _WIDTHS = 3, 4, 5, 6
 _PERIOD = 120  # a whole number of pairs of rows, of each width
 _SAMPLE_PERIODS = 256
-_MIN_PERIODS_TO_COMPARE_ROWS = 3
+_PERIODS_TO_CONFIRM, _MIN_PERIODS_TO_CONFIRM = 24, 3
 _CLEARLY_BETTER = 0.3
 
 
@@ -40,16 +40,22 @@ def _evident_width(flat: Floats) -> int | None:
     """From the values, not the size: a fifth of all four-column files would divide by five too."""
     periods = flat[: len(flat) // _PERIOD * _PERIOD].reshape(-1, _PERIOD)
     sample = periods[:: len(periods) // _SAMPLE_PERIODS | 1]
-    tamed = np.arcsinh(np.nan_to_num(sample).clip(-1e3, 1e3))
     if _is_like_kitti(sample if len(sample) > 1 else flat, len(flat)):
         width = 4
-    elif not len(sample) or not (width := _repeating_width(tamed)):
+    elif not len(sample) or not (width := _repeating_width(_tamed(sample))):
         return None
-    if len(sample) >= _MIN_PERIODS_TO_COMPARE_ROWS and _unlikeness_of_rows(tamed, width) > 1:
+    sample = sample[:: len(sample) // _PERIODS_TO_CONFIRM | 1]
+    if len(sample) >= _MIN_PERIODS_TO_CONFIRM and _unlikeness_of_rows(_tamed(sample), width) > 1:
         return None  # a point is twice as long, as when PCL has padded it
     xyz = np.abs(sample.reshape(-1, width)[:, :3])
     absurd = (xyz > limits.MAGNITUDE) & (xyz < np.finfo("f4").max)  # so float16 and float64 read
     return None if absurd.sum() > 0.01 * absurd.size else width
+
+
+def _tamed(values: Floats) -> Floats:
+    """So that neither far points nor invalid ones outweigh the rest."""
+    tamed: Floats = np.arcsinh(np.nan_to_num(values).clip(-1e3, 1e3))
+    return tamed
 
 
 def _is_like_kitti(sample: Floats, count: int) -> bool:
