@@ -78,8 +78,7 @@ def scoring(folder):
             )
     for name, source, target in (("camera view", KITTI, 5), ("full 360° scans", scans, 1.5)):
         workspace = hl.Workspace.init(folder / "workspaces" / name)
-        add_s, count = seconds(workspace.add, source), workspace.status().frames["pool"]
-        report(f"add: {name}", f"{count / add_s:.0f} frames/s")
+        count = workspace.add(source).new
         report(
             f"kitti-small: score, {name}",
             f"{count / seconds(workspace.score):.1f} frames/s",
