@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from heal_label.arrays import Floats
-from heal_label.geometry.ground import fit_ground
+from heal_label.geometry.ground import GROUND_M, fit_ground
 
 # Mean and standard deviation, in metres. The first four are of KITTI's train frames.
 _HEIGHTS_M = {
@@ -17,7 +17,6 @@ _HEIGHTS_M = {
     **dict.fromkeys(["truck", "bus", "tram"], (3.3, 0.5)),
 }
 _ANY_HEIGHT_M = 1.6, 1.5
-_USUAL_GROUND_M = -1.73
 
 # Chosen on KITTI's train frames, as they are and with slopes and tree crowns added.
 _MARGINS_M = 3, 8, 20
@@ -46,7 +45,7 @@ def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[
         if len(around_m) and (ground := fit_ground(around_m)).doubt_m < _SURE_GROUND_M:
             break
     if not len(around_m):
-        return _USUAL_GROUND_M + usual_m / 2, usual_m
+        return GROUND_M + usual_m / 2, usual_m
 
     range_m, own_m = math.hypot(x, y), _around(around_m, 0, 0, 0, length / 2, width / 2)
     rises_m = own_m[:, 2] - own_m[:, :2] @ ground.slope - ground.height_m

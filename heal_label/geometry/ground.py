@@ -6,6 +6,9 @@ import numpy as np
 
 from heal_label.arrays import Floats
 
+GROUND_M = -1.73
+"""Where the presets expect the ground: KITTI's sensor is that far above it."""
+
 _CELL_M = 0.7
 _ROUGHNESS_M = 0.05
 _USUAL_SLOPE = 0.05

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heal_label.arrays import Floats, Mask
+from heal_label.geometry.boxes import footprint_corners
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Region:
         for a, b, c in self._half_planes():
             inside &= a * x + b * y >= -c
         return inside
+
+    def contains_corners(self, geometry: Floats) -> Mask:
+        """(K, 4): which corners of each box's footprint lie inside."""
+        return self.contains(footprint_corners(geometry).reshape(-1, 2)).reshape(-1, 4)
 
     def intersection(self, other: Region) -> Region:
         region = self if other.corners_xy_m else other

@@ -12,8 +12,9 @@ import numpy as np
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds import intensity
-from heal_label.formats.clouds.cloud import GROUND_M, ground_height_m
+from heal_label.formats.clouds.cloud import ground_height_m
 from heal_label.formats.files import suffix_of
+from heal_label.geometry.ground import GROUND_M
 from heal_label.loop import detectors
 from heal_label.loop.arrivals import Arrival, Arrivals
 from heal_label.loop.intake import Intake, Options

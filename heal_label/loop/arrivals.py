@@ -58,10 +58,12 @@ class Arrivals:
 
         search = Search(self._unpacked, self._is_our_own, problems)
         found = list(dict.fromkeys(x for path in paths for x in search.find(path)))
-        self.bags = [path for path in found if bags.is_bag(path)]
+        self.bags: list[Path] = []
         by_source: dict[tuple[Path, str], list[Path]] = {}
         for path in found:
-            if path not in self.bags and self._takes(name_of(path)):
+            if bags.is_bag(path):
+                self.bags.append(path)
+            elif self._takes(name_of(path)):
                 by_source.setdefault((path.parent, suffix_of(path)), []).append(path)
         self.files = [path for group in by_source.values() for path in group[::stride]]
 

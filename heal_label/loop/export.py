@@ -15,7 +15,6 @@ from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
 from heal_label.formats.name_lists import write_image_sets
-from heal_label.geometry.boxes import footprint_corners
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.loop import detectors, views
@@ -150,8 +149,7 @@ def _prepared(
     values[:, 3] = (points if writer.is_for_training else cloud.values)[:, 3]
     if not options.predictions:  # what nobody was shown must not pass as background
         region, geometry = revision.region, revision.boxes.geometry
-        outside = ~region.contains(footprint_corners(geometry).reshape(-1, 2)).reshape(-1, 4)
-        overhanging = geometry[outside.any(1)]
+        overhanging = geometry[~region.contains_corners(geometry).all(1)]
         kept = region.contains(points) | points_in_boxes(points, overhanging).any(0)
         if not len(values := values.compress(kept, axis=0)):
             raise HealLabelError(f"{name} has no point where it was labelled. Check its mount.")

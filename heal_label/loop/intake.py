@@ -134,9 +134,9 @@ class Intake:
 
     def _split_of(self, arrival: Arrival, known: Frame | None) -> str:
         store, options, split = self._store, self._options, self._options.split
-        if known and (labels.history(store, known.id) or tasks.was_ever_sent(store, known.id)):
-            is_used = known.id in self._trained_on or tasks.was_ever_sent(store, known.id)
-            if split not in (None, known.split) and is_used:
+        is_sent = known is not None and tasks.was_ever_sent(store, known.id)
+        if known and (is_sent or labels.history(store, known.id)):
+            if split not in (None, known.split) and (is_sent or known.id in self._trained_on):
                 raise HealLabelError(
                     f"{arrival.path} has been queued or trained on, and moving it to another split "
                     "would mix training with validation. Leave it out."

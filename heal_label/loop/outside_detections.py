@@ -14,7 +14,7 @@ from heal_label.formats.destination import filled
 from heal_label.formats.files import write_bytes
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.finding import Finder
-from heal_label.geometry.boxes import Boxes, footprint_corners
+from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
 from heal_label.loop import detectors
 from heal_label.loop.reports import Exported
@@ -121,8 +121,7 @@ class OutsideDetections:
         self.unknown_classes.update(x for x in names if x not in classes)
         boxes = self._motions[view].boxes(Boxes(cuboids.upright().geometry, names, cuboids.scores))
         region = frame.region_within(detectors.region(store))
-        corners_m = footprint_corners(boxes.geometry).reshape(-1, 2)
-        touching = np.flatnonzero(region.contains(corners_m).reshape(-1, 4).any(1))
+        touching = np.flatnonzero(region.contains_corners(boxes.geometry).any(1))
         return boxes[touching].of_classes(classes)
 
 

@@ -15,10 +15,8 @@ from numpy.typing import NDArray
 from heal_label.arrays import Floats, Points
 from heal_label.errors import HealLabelError
 from heal_label.formats import limits
+from heal_label.geometry.ground import GROUND_M
 from heal_label.geometry.transforms import applied, rigid
-
-GROUND_M = -1.73
-"""Where the presets expect the ground: KITTI's sensor is that far above it."""
 
 _SAMPLE_POINTS = 2000
 _FLOAT32_IS_ENOUGH_M = 1000  # its steps are 0.06 mm there
