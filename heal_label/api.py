@@ -168,8 +168,7 @@ class Workspace:
         with self._store.exclusive():
             self._connected()  # a wrong address or token shows now, not after the training
             pulled = self.pull()
-            status = self.status()
-            trained = self.train(epochs) if status.new_labels and not status.detections else None
+            trained = self.train(epochs) if self.status().can_train else None
             scored = (
                 self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
             )

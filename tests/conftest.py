@@ -33,7 +33,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     """No test may reach the workspace or the server of whoever runs it."""
-    for name in ("HEAL_LABEL_WORKSPACE", "LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"):
+    for name in (
+        "HEAL_LABEL_WORKSPACE",
+        "LABEL_STUDIO_URL",
+        "LABEL_STUDIO_API_KEY",
+        "HEAL_LABEL_SECRET",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -112,7 +112,7 @@ class Run:
             self.studio.wait_for_restart()
             has_struck = self.proxy.fired > before
         elif kind == "two at once":
-            has_struck = faults.REFUSED in list(map(faults.status_of, [launch(), launch()]))
+            has_struck = 0 in list(map(faults.status_of, [launch(), launch()]))
         elif kind == "killed at a time":
             has_struck = faults.status_of(launch(), self.random.uniform(0, 1.5)) == -signal.SIGKILL
         else:

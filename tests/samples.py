@@ -1,5 +1,7 @@
 """Inputs of our own, written by hand or by other libraries than those that read them."""
 
+import time
+
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
@@ -104,3 +106,12 @@ def assert_same_boxes(actual, expected, tolerance=1e-3):
     change[:, 6] = np.angle(np.exp(1j * change[:, 6]))
     assert np.size(actual) == np.size(expected)
     np.testing.assert_allclose(change, 0, atol=tolerance)
+
+
+def until(look, patience_s=120):
+    """The first true thing that `look` returns."""
+    deadline = time.monotonic() + patience_s
+    while not (found := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found

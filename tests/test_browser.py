@@ -1,32 +1,54 @@
 """An annotator's work in Label Studio's real editor."""
 
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from samples import assert_same_boxes
+from samples import assert_same_boxes, until
 
 import heal_label as hl
+from heal_label.formats.labels import kitti as kitti_format
+from heal_label.geometry.boxes import FOOTPRINT
+from heal_label.geometry.overlap import iou_3d
+from heal_label.integrations.backend.guard import Secret
+from heal_label.integrations.label_studio.connection import connect
 from heal_label.rendering.crops import ROW_SIZE_PX
 from heal_label.workspace import tasks
 from heal_label.workspace.store import Store
 
-FOOTPRINT = [0, 1, 3, 4, 6]
 FLAGS = "disable-gpu disable-quic disable-background-networking disable-component-update"
 
 
+SECRET = "the secret of these tests"
+
+
 @pytest.fixture
-def page(chromium, studio_server):
-    def only_our_server(route):
+def origins(studio_server):
+    """All that the browser may reach."""
+    return [studio_server.login.url]
+
+
+@pytest.fixture
+def page(chromium, studio_server, origins):
+    def only_our_servers(route):
         url = route.request.url
-        ours = url.startswith(f"{studio_server.login.url}/") and "/heidi-tips" not in url
+        ours = any(url.startswith(f"{x}/") for x in origins) and "/heidi-tips" not in url
         route.continue_() if ours else route.abort()
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=chromium, args=[f"--{x}" for x in FLAGS.split()]
         )
-        page = browser.new_page(viewport={"width": 1800, "height": 1000})
-        page.route("**/*", only_our_server)
+        page = browser.new_page(
+            viewport={"width": 1800, "height": 1000},
+            http_credentials={"username": "anyone", "password": SECRET},
+        )
+        page.route("**/*", only_our_servers)
         page.set_default_timeout(60_000)
         page.goto(f"{studio_server.login.url}/user/login")
         page.fill("#email", studio_server.login.email)
@@ -148,3 +170,102 @@ def test_an_annotators_day(page, studio, workspace, kitti, tmp_path):
         np.testing.assert_allclose(
             box[[2, 5]], hl.fit_height(points, box[FOOTPRINT], "Car"), atol=0.01
         )
+
+
+@pytest.fixture
+def served(studio_server, origins, tmp_path, monkeypatch):
+    """The real command, in the folder whose own Label Studio the tests' server is."""
+    workspace, log = hl.Workspace.init(studio_server.folder), tmp_path / "serve.log"
+    with (workspace.root / "heal-label.toml").open("a") as settings:
+        settings.write("epochs = 3\n")
+    monkeypatch.setenv("HEAL_LABEL_SECRET", SECRET)
+    command = [Path(sys.executable).with_name("heal-label"), "-w", workspace.root, "serve"]
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        try:
+            origins.append(until(lambda: re.search(r"Uploads +(\S+)", log.read_text()))[1])
+            yield workspace, origins[-1], log
+        finally:
+            process.terminate()
+    assert process.returncode == 0, log.read_text()
+
+
+def test_from_a_dropped_file_to_a_new_model(served, page, kitti, studio_server, tmp_path):
+    workspace, url, log = served
+    scans, markup = kitti / "training" / "velodyne", "<img src=x onerror=alert(1)>"
+    page.goto(url)
+    expect(page.locator("#job")).not_to_be_empty()
+    files = {
+        "000008.bin": "000008.bin",
+        f"{markup}.bin": "000010.bin",
+        "a.pcd": "../calib/000008.txt",
+    }
+    dropped = page.evaluate_handle(
+        """files => {
+            const dropped = new DataTransfer();
+            for (const [name, text] of files)
+                dropped.items.add(new File([Uint8Array.from(text, x => x.charCodeAt())], name));
+            return dropped;
+        }""",
+        [[name, (scans / x).read_bytes().decode("latin-1")] for name, x in files.items()],
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})
+    expect(page.locator("#uploading")).to_have_text("Uploaded 2 files.", timeout=30_000)
+    expect(page.locator("#refused")).to_contain_text("a.pcd")
+    expect(page.locator("#queue tr", has_text="task")).to_have_count(2, timeout=120_000)
+    expect(page.locator("#queue")).to_contain_text(markup)
+    expect(page.locator("#journal")).to_contain_text("One-click boxes are on", timeout=90_000)
+    project_url = page.locator("#project").get_attribute("href")
+    page.screenshot(path=tmp_path / "desk.png")
+
+    # The browser knows the secret by now, and would send it for any page.
+    page.goto(f"{studio_server.login.url}/version")
+    with page.expect_response(f"{url}/cycle") as posted:
+        page.evaluate(
+            """action => document.body.appendChild(
+                Object.assign(document.createElement("form"), {action, method: "post"})).submit()""",
+            f"{url}/cycle",
+        )
+    assert posted.value.status == 403
+    page.wait_for_url(f"{url}/cycle")
+
+    editor, first = Editor(page, workspace, project_url), workspace.queue()[0]
+    editor.expect_task(first)
+    assert first.name == "000008"
+    truth = kitti_format.read(kitti / "training/label_2/000008.txt", None).cuboids.upright()
+    car = truth.geometry[iou_3d(truth.geometry, editor.task.boxes.geometry[:1]).argmax()]
+    editor.select(car[:2])
+    page.keyboard.press("Backspace")
+    page.get_by_text("Auto-Annotation").click()
+    page.get_by_text("Auto-Accept Suggestions").click()
+    page.evaluate("document.activeElement.blur()")
+    page.keyboard.press("m")
+    with page.expect_response("**/interactive-annotating*") as answer:
+        page.mouse.click(*editor.on_screen(car[:2]))
+    expect(page.locator(".lsf-outliner-item", has_text="Car")).to_have_count(
+        editor.task.boxes.labels.tolist().count("Car")
+    )
+    page.wait_for_timeout(500)  # the keypoint goes after the box has come
+    editor.finish("Submit")
+    label = until(lambda: workspace.labels(first.frame))
+    assert np.array_equal(label.geometry[:-1], editor.task.boxes.geometry[1:])
+    assert_same_boxes(
+        label.geometry[-1], answer.value.json()["data"]["result"][0]["meta"]["suggested"]
+    )
+    assert (label.labels[-1], iou_3d(label.geometry[-1:], car[None]) > 0.7) == ("Car", True)
+
+    page.goto(f"{project_url}/settings/ml")
+    page.locator("[class*=ml] [class*=card__header] button").click()
+    page.get_by_text("Start Training").click()
+    page.get_by_role("dialog").get_by_role("button", name="Start Training").click()
+    page.goto(url)
+    expect(page.locator("#journal")).to_contain_text("Trained round 1 on 1 frame", timeout=180_000)
+    page.get_by_role("button", name="Start a cycle").click()
+    expect(page.locator("#journal")).to_contain_text("no training to do", timeout=60_000)
+
+    client = connect(workspace.root).client
+    sent = client.chosen_tasks(workspace.status().project_id, "id,data", [first.task_id])
+    places = [log, *(workspace.root / x for x in ("heal-label.toml", "label-studio/server.log"))]
+    texts = [json.dumps(list(sent)), *(x.read_text() for x in places)]
+    secrets = SECRET, Secret(SECRET, "").for_label_studio, studio_server.login.token
+    assert not [x for x in secrets for text in texts if x in text]
+    assert "Error" not in log.read_text()

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING
 import click
 
 from heal_label.cli import terminal, wording
+from heal_label.loop.reports import Report, problems_of
 
 if TYPE_CHECKING:
     from heal_label.api import Workspace
 
 PATH = click.Path(path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+FROM_SETTINGS = " [default: from heal-label.toml]"
+size_option = click.option(
+    "-n", type=click.IntRange(0), help="How many tasks should wait." + FROM_SETTINGS
+)
 
 
 def named_folder() -> Path | None:
@@ -28,12 +33,12 @@ def open_workspace() -> Workspace:
     return Workspace.open(named_folder() or Path(), terminal.show_progress)
 
 
-def show(report: wording.Report, as_json: bool = False) -> None:
+def show(report: Report, as_json: bool = False) -> None:
     """Print a report. If the step left something out, say what, and end with status 1."""
     if as_json:
         terminal.print_json(report)
     else:
         click.echo("\n".join(wording.describe(report)))
-    if problems := wording.problems(report):
+    if problems := problems_of(report):
         terminal.note("\n".join(f"Error: {problem}" for problem in problems))
         click.get_current_context().exit(1)

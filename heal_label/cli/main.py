@@ -32,6 +32,7 @@ class _Commands(click.Group):
         studio.demo,
         steps.init,
         files.add,
+        studio.serve,
         studio.studio,
         studio.invite,
         steps.cycle,
@@ -63,6 +64,7 @@ def main(workspace: Path | None) -> None:
     \b
     heal-label init
     heal-label add path/to/scans
-    heal-label studio     # or set LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY
-    heal-label cycle      # and again whenever the annotators have finished a batch
+    heal-label serve      # Label Studio, uploads, and a new model after each batch of labels
+
+    Or step by step: `studio` in one terminal, and `cycle` after each batch in another.
     """

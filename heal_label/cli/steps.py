@@ -5,13 +5,18 @@ from pathlib import Path
 import click
 
 from heal_label.cli import wording
-from heal_label.cli.common import PATH, json_option, named_folder, open_workspace, show
+from heal_label.cli.common import (
+    FROM_SETTINGS,
+    PATH,
+    json_option,
+    named_folder,
+    open_workspace,
+    show,
+    size_option,
+)
 
-_SETTING = " [default: from heal-label.toml]"
-
-_size = click.option("-n", type=click.IntRange(0), help="How many tasks should wait." + _SETTING)
 _epochs = click.option(
-    "--epochs", type=click.IntRange(1), help="Passes over the labels." + _SETTING
+    "--epochs", type=click.IntRange(1), help="Passes over the labels." + FROM_SETTINGS
 )
 _max_frames = click.option(
     "--max-frames", type=click.IntRange(0), help="Score at most this many frames of the pool."
@@ -65,7 +70,7 @@ def score(
 
 
 @click.command()
-@_size
+@size_option
 @click.option(
     "--new-project", is_flag=True, help="Leave the project and its open tasks for a new one."
 )
@@ -91,7 +96,7 @@ def train(epochs: int | None, as_json: bool) -> None:
 
 
 @click.command()
-@_size
+@size_option
 @_epochs
 @_max_frames
 @_max_seconds

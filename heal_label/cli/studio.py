@@ -1,22 +1,28 @@
-"""The commands that run a local Label Studio."""
+"""The commands that run servers: a local Label Studio, and our own."""
 
 from __future__ import annotations
 
+import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from heal_label.cli import terminal
-from heal_label.cli.common import named_folder, open_workspace
+from heal_label.cli import terminal, wording
+from heal_label.cli.common import FROM_SETTINGS, named_folder, open_workspace, size_option
 
 if TYPE_CHECKING:
+    from heal_label.integrations.backend.service import Address
     from heal_label.integrations.label_studio.server import Server
+    from heal_label.loop.hands_off import Plan
+
+_STOP = "Ctrl-C stops it, and loses nothing."
 
 _port = click.option(
     "--port", type=click.IntRange(1, 65535), help="[default: 8080, or any that is free]"
@@ -31,7 +37,54 @@ def studio(port: int | None, shared: bool) -> None:
     root = open_workspace().root
     with _local_server(root, port, shared) as server:
         server.wait_until_ready()
-        _serve(server, server.login.url, root)
+        _show_login(server.login.url, server, server.login.password)
+        click.echo(f"\nTo fill the queue, in another terminal:\n  {_command(root)} cycle\n{_STOP}")
+        with suppress(KeyboardInterrupt):
+            server.process.wait()
+            server.require_running()
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 is every network.")
+@click.option("--port", type=click.IntRange(1, 65535), help="[default: 9090, or any that is free]")
+@click.option("--url", help="How a Label Studio on another machine reaches this service.")
+@click.option(
+    "--watch",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Add the scans that appear in this folder, as in the workspace's inbox/.",
+)
+@size_option
+@click.option(
+    "--cycle-every", type=click.IntRange(0), help="New labels that start a cycle." + FROM_SETTINGS
+)
+def serve(
+    host: str,
+    port: int | None,
+    url: str | None,
+    watch: Sequence[Path],
+    n: int | None,
+    cycle_every: int | None,
+) -> None:
+    """Run the loop by itself, with uploads and one-click boxes.
+
+    It starts a local Label Studio too, unless one is running or LABEL_STUDIO_URL names another.
+    """
+    from heal_label.integrations.backend.service import Address
+    from heal_label.integrations.label_studio import connection
+    from heal_label.loop.hands_off import Plan
+
+    root, address = open_workspace().root, Address(host, port, url)
+    with ExitStack() as stack:
+        server = None
+        if connection.needs_local_server(root):
+            server = stack.enter_context(_local_server(root, None))
+            server.wait_until_ready()
+            _show_login(
+                server.login.url, server, _unless_logged(server.login.password, server.login_file)
+            )
+        connection.connect(root).check()
+        _serve(root, address, Plan(watch, n, cycle_every), server)
 
 
 @click.command()
@@ -56,6 +109,8 @@ def demo(auto: bool, port: int | None) -> None:
     It works in ./heal-label-demo unless -w names another folder.
     """
     from heal_label.cli import demo_script
+    from heal_label.integrations.backend.service import Address
+    from heal_label.loop.hands_off import Plan
 
     root = (named_folder() or Path("heal-label-demo")).resolve()
     demo_script.claim(root)
@@ -64,7 +119,9 @@ def demo(auto: bool, port: int | None) -> None:
         if auto:
             demo_script.play_rounds(workspace, server)
         else:
-            _serve(server, address, root, "-n", str(demo_script.BATCH))
+            _show_login(address, server, server.login.password)
+            os.environ.pop("LABEL_STUDIO_URL", None)  # the demo keeps to its own
+            _serve(root, Address(), Plan((), demo_script.BATCH, demo_script.BATCH), server)
 
 
 @contextmanager
@@ -79,15 +136,36 @@ def _local_server(root: Path, port: int | None, shared: bool = False) -> Iterato
         yield running
 
 
-def _serve(server: Server, address: str, root: Path, *cycle_options: str) -> None:
-    # As this program was called, since after `make demo` it is not on the path.
-    next_command = shlex.join([sys.argv[0], "-w", str(root), "cycle", *cycle_options])
+def _show_login(address: str, server: Server, password: str) -> None:
     click.echo(f"\nLabel Studio  {address}")
     click.echo(f"Email         {server.login.email}")
-    click.echo(f"Password      {server.login.password}")
-    click.echo(
-        "\nLabel with 'Label All Tasks'. To learn and refill the queue, in another terminal:"
-    )
-    click.echo(f"  {next_command}\nCtrl-C stops the server, and loses nothing.")
-    with suppress(KeyboardInterrupt):
-        server.wait()
+    click.echo(f"Password      {password}")
+
+
+def _unless_logged(secret: str, place: object) -> str:
+    return secret if sys.stdout.isatty() else f"in {place}"
+
+
+def _command(root: Path) -> str:
+    # As this program was called, since it may not be on the path.
+    return shlex.join([sys.argv[0], "-w", str(root)])
+
+
+def _serve(root: Path, address: Address, plan: Plan, server: Server | None) -> None:
+    from heal_label.integrations.backend.journal import Entry, Journal
+    from heal_label.integrations.backend.service import Service
+
+    def show(entry: Entry) -> None:
+        when = time.strftime("%H:%M:%S", time.localtime(entry.time_s))
+        terminal.note(f"{when}  {'Error: ' * entry.is_problem}{entry.text}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    journal = Journal(wording.describe, show)
+    with suppress(KeyboardInterrupt), Service(root, address, plan, journal) as service:
+        click.echo(f"\nUploads       {service.url} (any user name, and the secret as password)")
+        click.echo(f"Secret        {_unless_logged(service.secret.value, service.secret.place)}")
+        click.echo(f"\nLabel with 'Label All Tasks'. {_STOP}\n")
+        while True:
+            service.attend()
+            if server:
+                server.require_running()

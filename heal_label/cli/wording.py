@@ -4,9 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import singledispatch
 
-from heal_label.loop.reports import Added, Cycled, Exported, Pulled, Pushed, Scored, Trained
-
-Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported
+from heal_label.loop.reports import (
+    Added,
+    Cycled,
+    Exported,
+    Noted,
+    Pulled,
+    Pushed,
+    Report,
+    Scored,
+    Trained,
+)
 
 _MUCH_OUTSIDE = 0.25
 _GROUND_TOLERANCE_M = 0.7
@@ -157,9 +165,6 @@ def _(report: Exported) -> Iterator[str]:
         yield f"None of them was labelled for {', '.join(report.unlabelled_classes)}."
 
 
-def problems(report: Report) -> list[str]:
-    """Those of the report and of the reports within it, each once."""
-    found = list(getattr(report, "problems", []))
-    for part in vars(report).values():
-        found += problems(part) if isinstance(part, Report) else []
-    return list(dict.fromkeys(found))
+@describe.register
+def _(report: Noted) -> Iterator[str]:
+    yield from report.notes

@@ -15,6 +15,9 @@ from heal_label.geometry.motion import Motion
 from heal_label.geometry.region import Region
 from heal_label.progress import Progress
 
+TRAINING = "Training"
+"""What a detector calls its progress while it learns."""
+
 LOOKALIKES = {"Car": "Van", "Pedestrian": "Person_sitting"}
 """KITTI's classes that are neither a right nor a wrong answer for the class they resemble."""
 

@@ -13,7 +13,7 @@ from heal_label.formats.clouds import bags, reading
 from heal_label.formats.files import is_plain, suffix_of
 
 # Labels and notes are .txt too, so such a cloud has to be named.
-_SOUGHT = {*reading.SUFFIXES, *bags.SUFFIXES, archives.SUFFIX} - {".txt"}
+SUFFIXES = {*reading.SUFFIXES, *bags.SUFFIXES, archives.SUFFIX} - {".txt"}
 _NEVER_SCANS = re.compile(
     r"\..*|__MACOSX|.*gt_database.*|calib(ration)?s?"
     # Poses have x, y and z too, and a calibration is a small array.
@@ -33,8 +33,8 @@ _LAYOUTS = {
 
 @dataclass
 class Search:
-    unpack: Callable[[Path], Path]
-    """Gives the folder into which a zip file has been unpacked."""
+    unpack: Callable[[Path], Path] | None
+    """Gives the folder into which a zip file has been unpacked. Without it, the file is found."""
     is_excluded: Callable[[Path], bool]
     """Of what a search of a folder comes upon."""
     problems: list[str]
@@ -52,13 +52,20 @@ class Search:
             self.problems.append(f"{path} holds no point cloud of a known format. Check the path.")
         return found
 
+    def whatever_is_in(self, folder: Path) -> list[Path]:
+        """Which may be nothing, for now."""
+        if not folder.is_dir():
+            self.problems.append(f"The folder {folder} has gone. Put it back.")
+            return []
+        return list(self._in(folder, may_unpack=True))
+
     def _in(self, path: Path, may_unpack: bool) -> Iterator[Path]:
         try:
             if not is_plain(str(path)):
                 raise HealLabelError(f"{str(path)!a} is not a printable name. Rename it.")
             if path.is_dir():
                 yield from self._in_folder(path, may_unpack)
-            elif suffix_of(path) != archives.SUFFIX:
+            elif suffix_of(path) != archives.SUFFIX or self.unpack is None:
                 yield path
             elif may_unpack:
                 yield from self._in(self.unpack(path), may_unpack=False)
@@ -83,9 +90,13 @@ class Search:
         except OSError as error:
             raise HealLabelError(f"Cannot read {folder}: {error.strerror}. Check it.") from error
         for path in sorted(entries, key=_in_order):
-            is_sought = entries[path] or suffix_of(path) in _SOUGHT
-            if is_sought and not _NEVER_SCANS.fullmatch(path.name) and not self.is_excluded(path):
+            is_sought = entries[path] or suffix_of(path) in SUFFIXES
+            if is_sought and not is_never_a_scan(path.name) and not self.is_excluded(path):
                 yield from self._in(path, may_unpack)
+
+
+def is_never_a_scan(name: str) -> bool:
+    return bool(_NEVER_SCANS.fullmatch(name))
 
 
 def absolute(path: Path) -> Path:

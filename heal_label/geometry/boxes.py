@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from heal_label.arrays import Floats, Ints, Mask
 
+FOOTPRINT = [0, 1, 3, 4, 6]
+"""The columns that show from above: x, y, length, width and yaw."""
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class Boxes:

@@ -7,16 +7,7 @@ import numpy as np
 
 from heal_label.arrays import Floats
 from heal_label.geometry.ground import GROUND_M, fit_ground
-
-# Mean and standard deviation, in metres. The first four are of KITTI's train frames.
-_HEIGHTS_M = {
-    "car": (1.53, 0.14),
-    "van": (2.19, 0.32),
-    "pedestrian": (1.77, 0.13),
-    "cyclist": (1.72, 0.1),
-    **dict.fromkeys(["truck", "bus", "tram"], (3.3, 0.5)),
-}
-_ANY_HEIGHT_M = 1.6, 1.5
+from heal_label.geometry.sizes import size_of
 
 # Chosen on KITTI's train frames, as they are and with slopes and tree crowns added.
 _MARGINS_M = 3, 8, 20
@@ -39,7 +30,7 @@ def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[
     points, and its class's usual height.
     """
     x, y, length, width, yaw = footprint
-    usual_m, spread_m = _HEIGHTS_M.get(label.casefold(), _ANY_HEIGHT_M)
+    usual_m, spread_m = size_of(label).usual_m[2], size_of(label).spread_m[2]
     for margin_m in _MARGINS_M:
         around_m = _around(points, x, y, yaw, length / 2 + margin_m, width / 2 + margin_m)
         if len(around_m) and (ground := fit_ground(around_m)).doubt_m < _SURE_GROUND_M:

@@ -56,7 +56,7 @@ class Arrivals:
             raise HealLabelError(f"{ids} lists no frame. Correct it, or leave out --ids.")
         self._unmet = dict(self._listed or {})
 
-        search = Search(self._unpacked, self._is_our_own, problems)
+        search = Search(self._unpacked, partial(is_our_own, store), problems)
         found = list(dict.fromkeys(x for path in paths for x in search.find(path)))
         self.bags: list[Path] = []
         by_source: dict[tuple[Path, str], list[Path]] = {}
@@ -110,9 +110,6 @@ class Arrivals:
         self._unmet.pop(folded(name), None)
         return self._listed is None or folded(name) in self._listed
 
-    def _is_our_own(self, path: Path) -> bool:
-        return frames.is_copy(path) or (path.name == UNPACKED and path.parent == self._store.root)
-
     def _unpacked(self, path: Path) -> Path:
         """In the workspace, and only once if all of it could be."""
         with archives.opened(path) as archive:
@@ -126,6 +123,10 @@ class Arrivals:
                     is_whole.touch()
                 self._problems += problems
         return folder
+
+
+def is_our_own(store: Store, path: Path) -> bool:
+    return frames.is_copy(path) or (path.name == UNPACKED and path.parent == store.root)
 
 
 def _message_name(bag: Path, number: int) -> str:

@@ -36,16 +36,16 @@ class Options:
 
     paths: Sequence[Path]
     input: Input
-    labelled: bool
-    labels: Path | None
-    label_format: str | None
-    labelled_for: Sequence[str] | None
-    all_round: bool
-    split: str | None
-    ids: Path | None
-    sequence: str | None
-    topic: str | None
-    stride: int
+    labelled: bool = False
+    labels: Path | None = None
+    label_format: str | None = None
+    labelled_for: Sequence[str] | None = None
+    all_round: bool = False
+    split: str | None = None
+    ids: Path | None = None
+    sequence: str | None = None
+    topic: str | None = None
+    stride: int = 1
 
 
 class Intake:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.geometry.boxes import Boxes, wrap_angle
+from heal_label.geometry.boxes import FOOTPRINT, Boxes, wrap_angle
 from heal_label.geometry.fitting import fit_height
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.loop.annotation_tool import DrawnBox
 
-_FOOTPRINT = [0, 1, 3, 4, 6]
 _UNTOUCHED = 1e-6  # metres and radians: far above the editor's rounding, far below a pixel
 _MIN_NUDGE_M = 0.5
 _ELONGATED = 1.5
@@ -46,9 +45,9 @@ def lift(drawn: Sequence[DrawnBox], frozen: Boxes, points: Points) -> tuple[Boxe
 def _footprint(box: DrawnBox, source: Floats | None) -> Sequence[float]:
     x, y, length, width, yaw = box.footprint
     if source is not None:
-        change = box.footprint - source[_FOOTPRINT]
+        change = box.footprint - source[FOOTPRINT]
         if max(*np.abs(change[:4]), abs(wrap_angle(change[4]))) < _UNTOUCHED:
-            return list(source[_FOOTPRINT])
+            return list(source[FOOTPRINT])
     # A new rectangle points up the picture, whichever way it was dragged out.
     if width > _ELONGATED * length:
         return x, y, width, length, wrap_angle(yaw - math.pi / 2)

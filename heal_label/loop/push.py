@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from heal_label.batches import batched
 from heal_label.loop import project
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
@@ -23,10 +25,16 @@ from heal_label.workspace.tasks import Standing, State
 _TASKS_PER_REQUEST = 100
 _OPEN = State.WAITING, State.SKIPPED, State.GIVEN_UP
 _RANKING_FACT = "ranking"
+_MIN_RANK_GAP = 1e-12
 
 
 def push(
-    store: Store, tool: AnnotationTool, size: int, new_project: bool, progress: Progress
+    store: Store,
+    tool: AnnotationTool,
+    size: int,
+    new_project: bool,
+    progress: Progress,
+    may_score: bool = True,
 ) -> Pushed:
     """Make `size` tasks wait, as far as the pool allows."""
     left_behind = project.take_last_labels(store, tool) if new_project else None
@@ -43,10 +51,10 @@ def push(
     wanted = max(size - waiting, 0)
 
     if can_score:
-        if overview.needs_scoring(store):
+        if may_score and overview.needs_scoring(store):
             report.problems += score(store, progress).problems
-        candidates = list(scores.current(store, "pool"))
-        report.unscored = len(scores.unscored(store, "pool"))
+        candidates = list(scores.current(store, "pool")) if wanted else []
+        report.unscored = len(scores.unscored(store, "pool")) if may_score else 0
     else:
         frames.look_for_missing(store)
         states = frames.states_in_recording_order(store)
@@ -58,10 +66,7 @@ def push(
     urgency |= {x.task.frame: x.score for x in new if x.score is not None}
     frame_of = {x.key: x.frame for x in still_open} | {x.task.key: x.task.frame for x in new}
     ranking = sorted(frame_of, key=lambda key: -urgency.get(frame_of[key], -1))
-    is_served = tool.served_by() == store.fact(_RANKING_FACT)  # someone may have chosen another
-    if ranking != [x.key for x in still_open if x.rank is not None] or (ranking and not is_served):
-        _publish(store, tool, ranking, still_open, new)
-        report.reranked = len(still_open)
+    report.reranked = _publish(store, tool, ranking, still_open, new)
     with store.db:
         store.set_fact(overview.RANKED_BY_FACT, overview.current_scorer(store))
     report.pushed, report.waiting = len(new), waiting + len(new)
@@ -74,12 +79,19 @@ def _publish(
     ranking: Sequence[str],
     still_open: Sequence[Standing],
     new: Sequence[Assignment],
-) -> None:
-    """Annotators see the old order until the new one is whole."""
-    name = f"ranking-{uuid.uuid4().hex[:8]}"
-    ranks = {key: (index + 1) / (len(ranking) + 1) for index, key in enumerate(ranking)}
+) -> int:
+    """Returns how many open tasks it ranked anew. Their old order holds until the new is whole."""
+    name = store.fact(_RANKING_FACT)
+    is_served = name and tool.served_by() == name  # someone may have chosen another
+    ranks = _slotted_in(ranking, still_open) if is_served else None
+    if not ranking or (ranks and not new):
+        return 0
+    outranked = [] if ranks else still_open
+    if not ranks:
+        name = f"ranking-{uuid.uuid4().hex[:8]}"
+        ranks = {key: (index + 1) / (len(ranking) + 1) for index, key in enumerate(ranking)}
     with store.db:
-        tasks.set_ranking(store, [])  # if this push is cut short, the next one ranks again
+        tasks.set_ranking(store, {})  # if this push is cut short, the next one ranks again
     for batch in batched(new, _TASKS_PER_REQUEST):
         with store.db:
             for assignment in batch:
@@ -89,9 +101,23 @@ def _publish(
             for assignment, remote_id in zip(batch, remote_ids, strict=True):
                 tasks.set_arrived(store, assignment.task.key, remote_id)
     tool.rerank(
-        {x.remote_id: tasks.get(store, x.key) for x in still_open if x.remote_id}, ranks, name
+        {x.remote_id: tasks.get(store, x.key) for x in outranked if x.remote_id}, ranks, name
     )
     tool.serve_by(name)
     with store.db:
-        tasks.set_ranking(store, ranking)
+        tasks.set_ranking(store, ranks)
         store.set_fact(_RANKING_FACT, name)
+    return len(outranked)
+
+
+def _slotted_in(ranking: Sequence[str], still_open: Sequence[Standing]) -> dict[str, float] | None:
+    """Ranks for new tasks between those of the open ones, if these can stay as they are.
+
+    That spares each top-up a copy of every open task's pre-annotations.
+    """
+    places = {key: place for place, key in enumerate(ranking)}
+    fixed = sorted((places[x.key], math.nan if x.rank is None else x.rank) for x in still_open)
+    at, known = zip((-1, 0), *fixed, (len(ranking), 1), strict=True)
+    ranks = np.interp(range(-1, len(ranking) + 1), at, known)
+    has_room = (np.diff(ranks) > _MIN_RANK_GAP).all()
+    return dict(zip(ranking, ranks[1:-1].tolist(), strict=True)) if has_room else None

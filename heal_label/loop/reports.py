@@ -102,3 +102,22 @@ class Exported:
     unlabelled_classes: list[str] = field(default_factory=list)
     """The workspace's classes that no frame was labelled for, and that the export thus lacks."""
     problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Noted:
+    """What `serve` has to say between the steps."""
+
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported | Noted
+
+
+def problems_of(report: Report) -> list[str]:
+    """Those of the report and of the reports within it, each once."""
+    found = list(getattr(report, "problems", []))
+    for part in vars(report).values():
+        found += problems_of(part) if isinstance(part, Report) else []
+    return list(dict.fromkeys(found))

@@ -16,6 +16,8 @@ from heal_label.workspace import frames, overview, scores
 from heal_label.workspace.settings import Settings
 from heal_label.workspace.store import Store
 
+RESCORING = "Rescoring"
+
 
 def score(
     store: Store,
@@ -32,7 +34,7 @@ def score(
     queued, pool = (source.ready_for(scores.unscored(store, x)) for x in ("queued", "pool"))
 
     attempts = partial(successes, store, partial(_score_frame, store, source, scorer))
-    for _ in attempts(queued, len(queued), report.problems, progress, "Rescoring"):
+    for _ in attempts(queued, len(queued), report.problems, progress, RESCORING):
         report.scored += 1
     deadline = time.monotonic() + (max_seconds or math.inf)
     for _ in attempts(pool, max_frames or len(pool), report.problems, progress, "Scoring"):

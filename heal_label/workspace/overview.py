@@ -37,6 +37,11 @@ class Status:
     """Those that the first model was not made for, until there has been a training."""
     next: str
 
+    @property
+    def can_train(self) -> bool:
+        """There is something new to learn, and it is our model that scores."""
+        return bool(self.new_labels) and not self.detections
+
 
 @dataclass(frozen=True)
 class QueueEntry:

@@ -107,6 +107,12 @@ class Training(_Section):
     batch_size: PositiveInt = 2
 
 
+class Serve(_Section):
+    cycle_every: NonNegativeInt = 50
+    poll_seconds: PositiveFloat = 5
+    max_upload_mb: PositiveInt = 1000
+
+
 class Settings(_Section):
     preset: str
     classes: Annotated[tuple[_ClassName, ...], AfterValidator(_usable_as_classes)]
@@ -116,6 +122,7 @@ class Settings(_Section):
     scoring: Scoring = Scoring()
     queue: Queue = Queue()
     training: Training = Training()
+    serve: Serve = Serve()
 
     @staticmethod
     def read(path: Path) -> Settings:

@@ -24,18 +24,23 @@ FORMAT_VERSION = 1
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
 DATABASE_NAME = "heal-label.db"
-FRAMES, UNPACKED = "frames", "unpacked"
+FRAMES, UNPACKED, UPLOADS, INBOX = "frames", "unpacked", "uploads", "inbox"
 SERVED = "pictures"
 """All that the local Label Studio can read. It serves only the folders within such a one."""
 PICTURES = f"{SERVED}/tasks"
 _SCRATCH = ".scratch"
 _FULL_BELOW_BYTES = 2**24
+_PATIENCE_S = 5  # enough for a poll of `serve`
+
+
+class BusyError(HealLabelError):
+    """Another command is changing the workspace."""
 
 
 class Store:
     def __init__(self, root: Path, chosen: settings.Settings | None = None) -> None:
         self.root = root.resolve()
-        with _failures_explained(self.root):
+        with failures_explained(self.root):
             self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
             self.db.row_factory = sqlite3.Row
             self.db.execute("PRAGMA foreign_keys = ON")
@@ -73,12 +78,13 @@ class Store:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep out other commands that change the workspace. Those that read need not wait."""
-        with _failures_explained(self.root):
+        with failures_explained(self.root):
             try:
-                held = self._lock.acquire(timeout=0)
+                held = self._lock.acquire(timeout=_PATIENCE_S)
             except TimeoutError:
-                raise HealLabelError(
-                    f"Another heal-label command is changing {self.root}. Try again after it."
+                raise BusyError(
+                    f"Another heal-label command, or a job of `serve`, is changing {self.root}. "
+                    "Try again after it."
                 ) from None
             with held, self.db:  # a failure leaves no transaction open
                 shutil.rmtree(self.scratch, ignore_errors=True)
@@ -119,7 +125,7 @@ class Store:
 
 
 @contextmanager
-def _failures_explained(root: Path) -> Iterator[None]:
+def failures_explained(root: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:

@@ -1,7 +1,7 @@
 """Our record of each task that was sent to the annotators."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
@@ -42,7 +42,7 @@ class Standing:
     state: State
     remote_id: int | None
     remote_stamp: str | None
-    rank: int | None
+    rank: float | None
 
 
 def record(store: Store, task: Task) -> None:
@@ -62,7 +62,15 @@ def record(store: Store, task: Task) -> None:
 
 
 def get(store: Store, key: str) -> Task:
+    task = find(store, key)
+    assert task is not None, "keys come from the database"
+    return task
+
+
+def find(store: Store, key: str) -> Task | None:
     row = store.db.execute("SELECT * FROM tasks WHERE key = ?", [key]).fetchone()
+    if row is None:
+        return None
     return Task(
         key,
         row["frame"],
@@ -107,9 +115,11 @@ def set_arrived(store: Store, key: str, remote_id: int) -> None:
     )
 
 
-def set_ranking(store: Store, keys: Sequence[str]) -> None:
+def set_ranking(store: Store, ranks: Mapping[str, float]) -> None:
     store.db.execute("UPDATE tasks SET rank = NULL WHERE rank IS NOT NULL")
-    store.db.executemany("UPDATE tasks SET rank = ? WHERE key = ?", enumerate(keys))
+    store.db.executemany(
+        "UPDATE tasks SET rank = ? WHERE key = ?", zip(ranks.values(), ranks, strict=True)
+    )
 
 
 def forget_project(store: Store) -> None:

@@ -14,8 +14,7 @@ from heal_label.integrations.label_studio.tool import LabelStudioTool
 def connect(workspace: Path) -> LabelStudioTool:
     """The server that the environment names, or else the workspace's own."""
     url, token = os.environ.get("LABEL_STUDIO_URL"), os.environ.get("LABEL_STUDIO_API_KEY")
-    own = Login.of(workspace)
-    if own and (not url or url.rstrip("/") == own.url):
+    if (own := Login.of(workspace)) and _is_meant(own):
         return connect_to_own(workspace, own)
     if not url or not token:
         raise HealLabelError(
@@ -23,6 +22,16 @@ def connect(workspace: Path) -> LabelStudioTool:
             "`heal-label studio` for a local one."
         )
     return LabelStudioTool(Client(url, token))
+
+
+def needs_local_server(workspace: Path) -> bool:
+    """The environment names no other, and it is not running."""
+    return _is_meant(Login.of(workspace)) and not is_running(workspace)
+
+
+def _is_meant(own: Login | None) -> bool:
+    url = os.environ.get("LABEL_STUDIO_URL", "").rstrip("/")
+    return not url or bool(own and url == own.url)
 
 
 def connect_to_own(workspace: Path, login: Login) -> LabelStudioTool:

@@ -1,9 +1,18 @@
 """Runs the Label Studio server, in the server's own environment, where heal-label is not."""
 
+import ipaddress
+import logging
 import os
+import socket
 import threading
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+PERMIT = "backend-url"
+"""A file in the server's folder, while `serve` runs."""
+
+_connect = socket.socket.connect
 _dealing, _this_thread = threading.Lock(), threading.local()
 
 
@@ -24,10 +33,35 @@ def _end_request(**_: Any) -> None:
         _dealing.release()
 
 
+def _connect_if_allowed(self: socket.socket, address: Any) -> None:
+    """The server's own rule against calling private addresses has no exception, so this is ours."""
+    if isinstance(address, tuple):
+        targets = _resolved(*address[:2])
+        is_public = all(ipaddress.ip_address(host).is_global for host, _ in targets)
+        if not is_public and not targets <= _permitted():
+            raise ConnectionRefusedError("Only `heal-label serve` may be called at such an address")
+    _connect(self, address)
+
+
+def _permitted() -> set[tuple[str, int]]:
+    try:
+        url = urlsplit(Path(os.environ["LABEL_STUDIO_BASE_DATA_DIR"], PERMIT).read_text("utf-8"))
+    except FileNotFoundError:
+        return set()
+    return _resolved(url.hostname, url.port or url.scheme)
+
+
+def _resolved(host: str | None, port: int | str) -> set[tuple[Any, Any]]:
+    return {(x[4][0], x[4][1]) for x in socket.getaddrinfo(host, port)}
+
+
 if __name__ == "__main__":
     from django.core import signals
     from label_studio.server import main
 
+    socket.socket.connect = _connect_if_allowed  # type: ignore[assignment, method-assign]
+    # Or it would log every poll, and the token of each invitation that is used.
+    logging.getLogger("django.server").addFilter(lambda record: record.levelno >= logging.ERROR)
     signals.request_started.connect(_begin_request)
     signals.request_finished.connect(_end_request)
     threading.Thread(target=_end_with_parent, daemon=True).start()

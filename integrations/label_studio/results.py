@@ -38,36 +38,31 @@ Z, HEIGHT = Slider("z", 2, -4, 3), Slider("height", 5, 0.1, 5)
 
 
 def to_results(boxes: Boxes, view: BevView) -> list[Result]:
+    """A task's pre-annotations."""
     results = []
-    percent = 100 / np.array(view.size_px)
-    front_left = view.to_pixels(footprint_corners(boxes.geometry)[:, 0]) * percent
-    for row, box in enumerate(boxes.geometry):
-        width, height = (box[[4, 3]] * view.pixels_per_m * percent).tolist()
-        x, y = front_left[row].tolist()
-        rectangle = {"x": x, "y": y, "width": width, "height": height}
-        rectangle["rotation"] = (90 - math.degrees(box[6])) % 360
-        picture = {"original_width": view.width_px, "original_height": view.height_px}
-        region = {"id": _region_id(row), "to_name": "bev"}
-        results.append(
-            region
-            | picture
-            | {"from_name": "box", "type": "rectanglelabels", "score": float(boxes.scores[row])}
-            | {"value": rectangle | {"rectanglelabels": [str(boxes.labels[row])]}}
-            # A copy gets a new id, but keeps this and the sliders' values.
-            | {"meta": {"copy_of": _region_id(row)}, "image_rotation": 0}
-        )
-        # The editor repeats the rectangle in each of these. Without it, imports take a third less.
-        results += [
-            region | {"from_name": x.name, "type": "number", "value": {"number": x.shown_for(box)}}
-            for x in (Z, HEIGHT)
-        ]
-        crop = {"choices": [crop_choice(row)]}
-        results.append(region | {"from_name": "crop", "type": "choices", "value": crop})
+    for row in range(len(boxes)):
+        region_id, crop = _region_id(row), {"choices": [crop_choice(row)]}
+        # A copy gets a new id, but keeps this note and the sliders' values.
+        results += _region(boxes[[row]], view, region_id, {"copy_of": region_id})
+        results.append(_result(region_id, "crop", "choices", crop))
     return results
 
 
+def to_suggestions(boxes: Boxes, view: BevView, prefix: str) -> list[Result]:
+    """Boxes that join a task later. Until their sliders are moved, they count as drawn."""
+    return [
+        result
+        for row, box in enumerate(boxes.geometry.tolist())
+        for result in _region(boxes[[row]], view, f"{prefix}-{row}", {"suggested": box})
+    ]
+
+
+def spot_m(x_percent: float, y_percent: float, view: BevView) -> Floats:
+    return view.to_metres(np.array([x_percent, y_percent]) * view.size_px / 100)
+
+
 def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> list[DrawnBox]:
-    """Raises ValueError, KeyError or TypeError for what the editor would not have written."""
+    """Raises ValueError, LookupError or TypeError for what the editor would not have written."""
     rows = {_region_id(row): row for row in range(len(frozen))}
     values: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
@@ -83,8 +78,9 @@ def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> lis
             continue
         if not rectangle.get("rectanglelabels"):
             raise ValueError("a box has no class")
-        ancestor = rows.get(region_id, rows.get((result.get("meta") or {}).get("copy_of", "")))
-        inherited = None if ancestor is None else frozen.geometry[ancestor]
+        meta = result.get("meta") or {}
+        ancestor = rows.get(region_id, rows.get(meta.get("copy_of", "")))
+        inherited = meta.get("suggested") if ancestor is None else frozen.geometry[ancestor]
         drawn.append(
             DrawnBox(
                 label=rectangle["rectanglelabels"][0],
@@ -101,6 +97,30 @@ def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> lis
 def crop_choice(row: int) -> str:
     """Each box has the choice ticked that shows its crop, and the page hides the others."""
     return f"box {row + 1}"
+
+
+def _region(one: Boxes, view: BevView, region_id: str, meta: Result) -> list[Result]:
+    (box,), percent = one.geometry, 100 / np.array(view.size_px)
+    x, y = (view.to_pixels(footprint_corners(one.geometry)[0, 0]) * percent).tolist()
+    width, height = (box[[4, 3]] * view.pixels_per_m * percent).tolist()
+    rectangle = {"x": x, "y": y, "width": width, "height": height}
+    rectangle |= {"rotation": (90 - math.degrees(box[6])) % 360}
+    return [
+        _result(
+            region_id,
+            "box",
+            "rectanglelabels",
+            rectangle | {"rectanglelabels": one.labels.tolist()},
+        )
+        | {"original_width": view.width_px, "original_height": view.height_px, "image_rotation": 0}
+        | {"score": float(one.scores[0]), "meta": meta},
+        # The editor repeats the rectangle in each of these. Without it, imports take a third less.
+        *(_result(region_id, x.name, "number", {"number": x.shown_for(box)}) for x in (Z, HEIGHT)),
+    ]
+
+
+def _result(region_id: str, name: str, kind: str, value: Result) -> Result:
+    return {"id": region_id, "from_name": name, "to_name": "bev", "type": kind, "value": value}
 
 
 def _region_id(row: int) -> str:

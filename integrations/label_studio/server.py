@@ -22,7 +22,7 @@ from heal_label.integrations.label_studio.installation import install
 from heal_label.workspace.store import SERVED
 
 FOLDER = "label-studio"
-_LOCK = "running.lock"
+_LOCK, _LOGIN = "running.lock", "login.json"
 _HOST, _EVERY_NETWORK, _USUAL_PORT = "127.0.0.1", "0.0.0.0", 8080
 _START_TIMEOUT_S = 600
 _PASSED_ON = "PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "SYSTEMROOT", "USERPROFILE", "APPDATA"
@@ -43,14 +43,14 @@ class Login:
 
     @staticmethod
     def of(workspace: Path) -> Login | None:
-        path = workspace / FOLDER / "login.json"
+        path = workspace / FOLDER / _LOGIN
         return Login(**json.loads(path.read_text("utf-8"))) if path.is_file() else None
 
     def save(self, workspace: Path) -> None:
         partial = workspace / FOLDER / "login.partial"
         partial.touch(mode=0o600)
         partial.write_text(json.dumps(asdict(self)), "utf-8")
-        partial.replace(partial.with_suffix(".json"))
+        partial.replace(partial.with_name(_LOGIN))
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class Server:
     login: Login
     process: subprocess.Popen[bytes]
     log: Path
+
+    @property
+    def login_file(self) -> Path:
+        return self.log.with_name(_LOGIN)
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
@@ -71,10 +75,9 @@ class Server:
                 time.sleep(0.25)
         raise HealLabelError(f"Label Studio did not start. See {self.log} for why.")
 
-    def wait(self) -> None:
-        """For ever, unless the server fails."""
-        self.process.wait()
-        raise HealLabelError(f"Label Studio has stopped. See {self.log} for why.")
+    def require_running(self) -> None:
+        if self.process.poll() is not None:
+            raise HealLabelError(f"Label Studio has stopped. See {self.log} for why.")
 
 
 def is_running(workspace: Path) -> bool:
@@ -137,6 +140,7 @@ def _environment(workspace: Path, login: Login) -> dict[str, str]:
         "LABEL_STUDIO_PASSWORD": login.password,
         "LABEL_STUDIO_USER_TOKEN": login.token,
         "DISABLE_SIGNUP_WITHOUT_LINK": "true",
+        "ML_BLOCK_LOCAL_IP": "false",  # the launcher blocks all of them but ours
         "LOCAL_FILES_SERVING_ENABLED": "true",
         "LOCAL_FILES_DOCUMENT_ROOT": str(workspace / SERVED),
         "COLLECT_ANALYTICS": "false",

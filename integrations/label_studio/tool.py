@@ -162,7 +162,7 @@ def _outcome(task: Task, remote: Mapping[str, Any]) -> Outcome:
     for annotation in submitted:
         try:
             boxes = from_results(annotation["result"] or [], task.boxes, task.view)
-        except (KeyError, TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             if submissions:  # it would not have counted
                 continue
             problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."

@@ -23,6 +23,7 @@
         <Label value="{{ name }}" background="{{ colour }}"/>
         {%- endfor %}
       </RectangleLabels>
+      <KeyPoint name="click" toName="bev" smartOnly="true"/>
       <Image name="bev" value="$bev" zoom="true" zoomControl="true" rotateControl="false" maxWidth="100%" maxHeight="66vh"/>
       <View className="card">
         <HyperText name="why" value="$why" inline="true" selectionEnabled="false"/>

@@ -117,9 +117,12 @@ CREATE TABLE tasks (
         CHECK (state IN ('sending', 'waiting', 'skipped', 'given up', 'done', 'gone')),
     remote_id INTEGER,
     remote_stamp TEXT,  -- when the tool had last changed it, as of our last pull of it
-    rank INTEGER
+    rank REAL  -- from 0 to 1, as the tool has it
 );
 CREATE INDEX tasks_by_frame ON tasks (frame, state);
+
+-- What `serve` has added from the folders that it watches, with each file's size and time.
+CREATE TABLE watched_files (path TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 

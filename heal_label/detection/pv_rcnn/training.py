@@ -9,7 +9,7 @@ from torch import Tensor
 
 from heal_label.batches import batched
 from heal_label.detection.augmentation import augment
-from heal_label.detection.detector import Example, Recipe
+from heal_label.detection.detector import TRAINING, Example, Recipe
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.losses import all_losses
@@ -44,7 +44,7 @@ def train(
     learnt = False
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
-        for step, indices in enumerate(progress(batches, "Training")):
+        for step, indices in enumerate(progress(batches, TRAINING)):
             batch = augment([examples[i] for i in indices], network.config.sees_all_round, random)
             loss = _loss(network, batch, random)
             if loss is None:
@@ -52,10 +52,7 @@ def train(
             optimiser.zero_grad()
             loss.backward()
             norm = torch.nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM)
-            if not (loss + norm).isfinite():
-                raise HealLabelError(
-                    "Training diverged, and the current model stays. Lower the learning rate."
-                )
+            _require_finite(loss + norm)
             rate = recipe.learning_rate * _one_cycle((step + 0.5) / len(batches))
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
@@ -64,6 +61,13 @@ def train(
         raise HealLabelError(
             "No labelled frame has enough points within the model's range, so there is nothing "
             "to learn from. Label other frames."
+        )
+
+
+def _require_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise HealLabelError(
+            "Training diverged, and the current model stays. Lower the learning rate."
         )
 
 
@@ -102,5 +106,6 @@ def _sample_rois(
     encoding: Encoding, frame: int, truth: Truth, config: Config, random: np.random.Generator
 ) -> RoiTargets:
     proposals = encoding.anchors.propose(frame, config.training_proposals)
+    _require_finite(proposals.boxes)
     matched = targets.match_rois(to_array(proposals.boxes), to_array(proposals.class_ids), truth)
     return matched[targets.sample_rois(matched.iou, config.training_rois, random)]

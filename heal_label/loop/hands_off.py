@@ -1,0 +1,160 @@
+"""The loop, run by itself."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from heal_label.errors import HealLabelError
+from heal_label.loop.add import add
+from heal_label.loop.annotation_tool import AnnotationTool
+from heal_label.loop.intake import Options
+from heal_label.loop.push import push
+from heal_label.loop.reports import Noted, Pulled, Report
+from heal_label.loop.score import RESCORING, score
+from heal_label.loop.train import train
+from heal_label.loop.watching import Watcher
+from heal_label.progress import Progress, silent
+from heal_label.workspace import overview
+from heal_label.workspace.store import BusyError, Store
+
+_Item = TypeVar("_Item")
+
+_LOOK_EVERY_S = 0.5
+_PAUSE_AFTER_FAILURE_S = 1
+_LONG_STEP_S = 30
+_RESERVE_SHARE = 0.1
+_REST_PER_WORK = 9
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is None comes from the settings."""
+
+    folders: Sequence[Path] = ()
+    size: int | None = None
+    cycle_every: int | None = None
+
+
+class HandsOff:
+    def __init__(
+        self,
+        root: Path,
+        plan: Plan,
+        connect: Callable[[], AnnotationTool],
+        progress: Progress,
+        tell: Callable[[Report], None],
+    ) -> None:
+        self._root, self._plan, self._connect = root, plan, connect
+        self._progress, self._tell = progress, tell
+        self._watcher = Watcher(Store.open(root), plan.folders)
+        self._looking, self._polling = _Pace(), _Pace()
+        self._files: dict[Path, str] = {}
+        self._labels_that_failed = 0
+        self.wants_cycle = False
+
+    def hold_off_training(self) -> None:
+        """What failed on these labels would fail again, so the count to a cycle starts anew."""
+        with self._failure_told():
+            self._labels_that_failed = overview.status(Store.open(self._root)).new_labels
+
+    def turn(self) -> None:
+        """Do what is due, if anything. A failure is told, and a later turn tries again."""
+        if self._looking.is_due:
+            with self._looking.resting(_LOOK_EVERY_S):
+                self._files = self._watcher.settled((report := Noted()).problems)
+            if report.problems:
+                self._tell(report)
+        if not (self._files or self.wants_cycle or self._polling.is_due):
+            return
+        with self._failure_told():
+            store = Store.open(self._root)  # each time, as the settings may have been edited
+            with store.exclusive():
+                self._take_in_files(store)
+                self._tend_queue(store)
+                self._train_if_due(store)
+                self._score_if_due(store)
+
+    def _take_in_files(self, store: Store) -> None:
+        files, self._files = self._files, {}
+        if files:
+            self._tell(
+                report := add(store, Options([*files], store.settings.input), self._progress)
+            )
+            self._watcher.mark_taken(store, files, for_good=not report.problems)
+
+    def _train_if_due(self, store: Store) -> None:
+        status, was_asked, self.wants_cycle = overview.status(store), self.wants_cycle, False
+        every = self._plan.cycle_every
+        every = store.settings.serve.cycle_every if every is None else every
+        is_due = 0 < every <= status.new_labels - self._labels_that_failed
+        if status.can_train and (was_asked or is_due):
+            self._labels_that_failed = status.new_labels
+            self._tell(train(store, None, partial(self._with_queue_tended, store)))
+            self._labels_that_failed = 0
+        elif was_asked:
+            self._tell(Noted(["There was no training to do."]))
+
+    def _score_if_due(self, store: Store) -> None:
+        if _scores_are_due(store):
+            report = score(store, partial(self._with_queue_tended, store))
+            if report.scored or report.problems:
+                self._tell(report)
+            self._tend_queue(store)
+
+    def _tend_queue(self, store: Store) -> None:
+        size = store.settings.queue.size if self._plan.size is None else self._plan.size
+        if _scores_are_due(store) or self._watcher.is_filling:
+            # Better frames may yet turn up, so send only enough to keep people at work.
+            size = min(size, max(round(size * _RESERVE_SHARE), 1))
+        with self._polling.resting(store.settings.serve.poll_seconds), self._failure_told():
+            report = push(store, self._connect(), size, False, silent, may_score=False)
+            if report.pushed or report.reranked or report.problems:
+                self._tell(report)
+            elif report.pulled != Pulled():
+                self._tell(report.pulled)
+
+    def _with_queue_tended(
+        self, store: Store, items: Sequence[_Item], description: str
+    ) -> Iterator[_Item]:
+        """Progress for a step that may take hours, in which the annotators would run dry."""
+        is_long_at = time.monotonic() + _LONG_STEP_S
+        for item in self._progress(items, description):
+            # A queue of which half has been rescored has no order.
+            if time.monotonic() > is_long_at and self._polling.is_due and description != RESCORING:
+                self._tend_queue(store)
+            yield item
+
+    @contextmanager
+    def _failure_told(self) -> Iterator[None]:
+        try:
+            yield
+        except BusyError:
+            pass  # a command is at work, and our turn comes after it
+        except HealLabelError as problem:
+            self._tell(Noted(problems=[str(problem)]))
+            time.sleep(_PAUSE_AFTER_FAILURE_S)
+
+
+def _scores_are_due(store: Store) -> bool:
+    return overview.can_score(store) and overview.needs_scoring(store)
+
+
+class _Pace:
+    """For a recurring look, which takes a tenth of the time at most however slow it becomes."""
+
+    _due_at = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    @contextmanager
+    def resting(self, least_s: float) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        rest_s = _REST_PER_WORK * (time.monotonic() - started)
+        self._due_at = time.monotonic() + max(least_s, min(rest_s, _LONG_STEP_S))

@@ -1,0 +1,1 @@
+"""`serve`: the web service, and the process that runs the loop behind it."""

@@ -1,0 +1,156 @@
+"""The parts of `serve`, put together."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from filelock import FileLock
+from starlette.requests import ClientDisconnect
+
+from heal_label.errors import HealLabelError
+from heal_label.formats.discovery import absolute
+from heal_label.integrations.backend import desk
+from heal_label.integrations.backend.guard import Guard, Secret, refusal
+from heal_label.integrations.backend.journal import Journal
+from heal_label.integrations.backend.worker import Worker
+from heal_label.integrations.label_studio import ml
+from heal_label.integrations.label_studio.attachment import Attachment
+from heal_label.loop.hands_off import Plan
+from heal_label.loop.reports import Noted
+from heal_label.loop.suggestions import Suggester
+from heal_label.workspace import uploads
+from heal_label.workspace.store import INBOX, Store
+
+_FOLDER = "serve"
+_USUAL_PORT = 9090
+_EVERY_NETWORK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_UPKEEP_EVERY_S = 1
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str = "127.0.0.1"
+    port: int | None = None
+    url: str | None = None
+    """How Label Studio reaches us, if not by the other two."""
+
+    def __post_init__(self) -> None:
+        if self.url and not self.url.startswith(("http://", "https://")):
+            raise HealLabelError(f"--url must start with http:// or https://: {self.url!r}")
+
+
+class Service(ExitStack):
+    """It answers for the length of a `with` block, in which `attend` has to be called in a loop."""
+
+    def __init__(self, root: Path, address: Address, plan: Plan, journal: Journal) -> None:
+        super().__init__()
+        self._root, self._journal, self._suggester = root, journal, Suggester()
+        self._upkeep_at = 0.0
+        self._loading: Future[object] | None = None
+        try:
+            self._start(address, plan)
+        except BaseException:
+            self.close()
+            raise
+
+    def attend(self) -> None:
+        """Take the worker's news, and keep up with a new model or project."""
+        if report := self._worker.next_report(_UPKEEP_EVERY_S):
+            self._journal.add(report)
+        if time.monotonic() < self._upkeep_at:
+            return
+        self._upkeep_at = time.monotonic() + _UPKEEP_EVERY_S
+        try:
+            if self._loading is None or self._loading.done():
+                loaded, self._loading = self._loading, self._model_thread.submit(self._load)
+                if loaded and self._attachment.keep(Store.open(self._root)):
+                    note = f"One-click boxes are on at {self._attachment.project_url}"
+                    self._journal.add(Noted([note]))
+                if loaded:
+                    loaded.result()
+        except HealLabelError as problem:
+            self._journal.add(Noted(problems=[str(problem)]))
+
+    def _load(self) -> object:
+        return self._suggester.load(Store.open(self._root))
+
+    def _start(self, address: Address, plan: Plan) -> None:
+        root = self._root
+        max_upload_bytes = Store.open(root).settings.serve.max_upload_mb * 10**6
+        (root / _FOLDER).mkdir(mode=0o700, exist_ok=True)
+        try:
+            self.enter_context(FileLock(root / _FOLDER / "running.lock", timeout=0))
+        except TimeoutError:
+            raise HealLabelError(f"{root} is being served already. Stop that first.") from None
+        self.secret = Secret.kept_in(root / _FOLDER / "secret")
+        listener = self.enter_context(_listener(address))
+        host = _EVERY_NETWORK.get(address.host, address.host)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+        (root / INBOX).mkdir(exist_ok=True)
+        folders = [uploads.prepare_folder(root), root / INBOX, *map(absolute, plan.folders)]
+        self._worker = worker = Worker(root, replace(plan, folders=folders))
+        self.callback(worker.stop)
+        self._attachment = Attachment(root, self.url, address.url, self.secret.for_label_studio)
+        self.callback(self._attachment.end)
+        self._model_thread = ThreadPoolExecutor(1)
+        self.callback(self._model_thread.shutdown, cancel_futures=True)
+        app = _app(
+            Guard(self.secret, ml.PATHS, max_upload_bytes),
+            ml.routes(root, self._suggester, self._model_thread, worker.ask_for_cycle),
+            desk.routes(root, worker, self._journal, self._attachment, max_upload_bytes),
+        )
+        self.enter_context(_answering(app, listener))
+
+
+def _app(guard: Guard, *routers: APIRouter) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.middleware("http")(guard)
+    for router in routers:
+        app.include_router(router)
+
+    @app.exception_handler(HealLabelError)
+    @app.exception_handler(ClientDisconnect)
+    def explain(_: Request, error: Exception) -> Response:
+        return refusal(422, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def name_the_field(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]  # without the input, which may hold credentials
+        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+
+    return app
+
+
+def _listener(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    if address.port is None:
+        with suppress(OSError):
+            return socket.create_server((address.host, _USUAL_PORT), family=family)
+    try:
+        return socket.create_server((address.host, address.port or 0), family=family)
+    except OSError as error:
+        raise HealLabelError(
+            f"Cannot listen there: {error.strerror}. Choose another --host or --port."
+        ) from error
+
+
+@contextmanager
+def _answering(app: FastAPI, listener: socket.socket) -> Iterator[None]:
+    config = uvicorn.Config(app, log_level="warning", lifespan="off", timeout_graceful_shutdown=2)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
