@@ -24,6 +24,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/tasks.py
+	$(BIN)/python benchmarks/serve.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200

@@ -254,15 +254,18 @@ def test_from_a_dropped_file_to_a_new_model(served, page, kitti, studio_server, 
     assert (label.labels[-1], iou_3d(label.geometry[-1:], car[None]) > 0.7) == ("Car", True)
 
     page.goto(f"{project_url}/settings/ml")
-    page.locator("[class*=ml] [class*=card__header] button").click()
+    page.get_by_label("Machine learning model options").click()
     page.get_by_text("Start Training").click()
-    page.get_by_role("dialog").get_by_role("button", name="Start Training").click()
+    with page.expect_response("**/train*"):
+        page.get_by_role("button", name="Start Training").last.click()
     page.goto(url)
     expect(page.locator("#journal")).to_contain_text("Trained round 1 on 1 frame", timeout=180_000)
     page.get_by_role("button", name="Start a cycle").click()
     expect(page.locator("#journal")).to_contain_text("no training to do", timeout=60_000)
 
     client = connect(workspace.root).client
+    (backend,) = client.json("GET", "api/ml/", params={"project": workspace.status().project_id})
+    assert client.json("GET", f"api/ml/{backend['id']}/versions") == {"versions": ["round-1"]}
     sent = client.chosen_tasks(workspace.status().project_id, "id,data", [first.task_id])
     places = [log, *(workspace.root / x for x in ("heal-label.toml", "label-studio/server.log"))]
     texts = [json.dumps(list(sent)), *(x.read_text() for x in places)]

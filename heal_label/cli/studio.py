@@ -27,11 +27,14 @@ _STOP = "Ctrl-C stops it, and loses nothing."
 _port = click.option(
     "--port", type=click.IntRange(1, 65535), help="[default: 8080, or any that is free]"
 )
+_shared = click.option(
+    "--shared", is_flag=True, help="Let other machines into Label Studio, over plain HTTP."
+)
 
 
 @click.command()
 @_port
-@click.option("--shared", is_flag=True, help="Let other machines in, over plain HTTP.")
+@_shared
 def studio(port: int | None, shared: bool) -> None:
     """Run a local Label Studio for this workspace."""
     root = open_workspace().root
@@ -48,6 +51,7 @@ def studio(port: int | None, shared: bool) -> None:
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 is every network.")
 @click.option("--port", type=click.IntRange(1, 65535), help="[default: 9090, or any that is free]")
 @click.option("--url", help="How a Label Studio on another machine reaches this service.")
+@_shared
 @click.option(
     "--watch",
     multiple=True,
@@ -62,6 +66,7 @@ def serve(
     host: str,
     port: int | None,
     url: str | None,
+    shared: bool,
     watch: Sequence[Path],
     n: int | None,
     cycle_every: int | None,
@@ -78,11 +83,13 @@ def serve(
     with ExitStack() as stack:
         server = None
         if connection.needs_local_server(root):
-            server = stack.enter_context(_local_server(root, None))
+            server = stack.enter_context(_local_server(root, None, shared))
             server.wait_until_ready()
             _show_login(
                 server.login.url, server, _unless_logged(server.login.password, server.login_file)
             )
+        elif shared:
+            raise click.UsageError("--shared is for a Label Studio that `serve` starts itself.")
         connection.connect(root).check()
         _serve(root, address, Plan(watch, n, cycle_every), server)
 
@@ -97,7 +104,7 @@ def invite(host: str | None, is_new: bool) -> None:
     root = open_workspace().root
     click.echo(connection.invitation(root, host, is_new))
     if (login := server.Login.of(root)) and not login.is_shared:
-        terminal.note("It works only on this machine, until you run `heal-label studio --shared`.")
+        terminal.note("It works only on this machine, until the server is started with --shared.")
 
 
 @click.command()

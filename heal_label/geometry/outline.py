@@ -37,10 +37,9 @@ def fit_outline(points: Floats, xy_m: Floats, classes: Sequence[str]) -> Boxes:
         seen_m = np.append(high_m - low_m, top_m)
         excess = (seen_m - size.usual_m) / size.spread_m
         # None of an object sticks out. But some may be hidden, most of all along the line of sight.
-        in_sight = np.append(
-            np.sin(math.atan2(xy_m[1], xy_m[0]) - yaw + np.array([0, np.pi / 2])) ** 2, 1
-        )
-        misfit = np.where(excess > 0, excess**2 / 2, in_sight * np.log1p(excess**2))
+        across = np.sin(math.atan2(xy_m[1], xy_m[0]) - yaw + np.array([0, np.pi / 2]))
+        shortfall = (0.5 + 1.5 * np.append(across**2, 1)) * np.log1p(excess**2 / 2)
+        misfit = np.where(excess > 0, excess**2 / 2, shortfall)
         sides_m = np.maximum(seen_m, size.usual_m)
         # What is hidden lies on the side away from the sensor.
         nearest_m = np.clip(0, high_m - sides_m[:2] / 2, low_m + sides_m[:2] / 2)

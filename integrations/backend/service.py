@@ -92,6 +92,7 @@ class Service(ExitStack):
             raise HealLabelError(f"{root} is being served already. Stop that first.") from None
         self.secret = Secret.kept_in(root / _FOLDER / "secret")
         listener = self.enter_context(_listener(address))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # 40 ms an answer
         host = _EVERY_NETWORK.get(address.host, address.host)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 

@@ -1,10 +1,12 @@
-"""Runs the Label Studio server, in the server's own environment, where heal-label is not."""
+"""Runs the Label Studio server with our few changes, in an environment where heal-label is not."""
 
+import gc
 import ipaddress
 import logging
 import os
 import socket
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,6 +26,7 @@ def _end_with_parent() -> None:
 def _begin_request(environ: dict[str, str], **_: Any) -> None:
     """SQLite has no row locks, so annotators who ask at the same moment would get the same task."""
     path, query = environ["PATH_INFO"], environ.get("QUERY_STRING", "")
+    _this_thread.is_importing_tasks = path.endswith("/import")
     if path.rstrip("/").endswith("/next") or "id=next_task" in query:
         _this_thread.is_dealing = _dealing.acquire(timeout=30)
 
@@ -31,6 +34,16 @@ def _begin_request(environ: dict[str, str], **_: Any) -> None:
 def _end_request(**_: Any) -> None:
     if vars(_this_thread).pop("is_dealing", False):
         _dealing.release()
+
+
+def _unless_importing_tasks(validate: Callable[..., Any]) -> Callable[..., Any]:
+    """There the server only logs what it finds, and that takes a third of the time."""
+
+    def validated(*arguments: Any, **options: Any) -> Any:
+        is_needless = getattr(_this_thread, "is_importing_tasks", False)
+        return [] if is_needless else validate(*arguments, **options)
+
+    return validated
 
 
 def _connect_if_allowed(self: socket.socket, address: Any) -> None:
@@ -58,7 +71,10 @@ def _resolved(host: str | None, port: int | str) -> set[tuple[Any, Any]]:
 if __name__ == "__main__":
     from django.core import signals
     from label_studio.server import main
+    from label_studio_sdk.label_interface import LabelInterface
 
+    LabelInterface.validate_prediction = _unless_importing_tasks(LabelInterface.validate_prediction)  # type: ignore[method-assign]
+    gc.set_threshold(50_000)  # by default, an import spends much of its time collecting
     socket.socket.connect = _connect_if_allowed  # type: ignore[assignment, method-assign]
     # Or it would log every poll, and the token of each invitation that is used.
     logging.getLogger("django.server").addFilter(lambda record: record.levelno >= logging.ERROR)

@@ -6,7 +6,7 @@ picture's width and height. Its top edge, where the rotate handle sits, is the o
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,22 +39,19 @@ Z, HEIGHT = Slider("z", 2, -4, 3), Slider("height", 5, 0.1, 5)
 
 def to_results(boxes: Boxes, view: BevView) -> list[Result]:
     """A task's pre-annotations."""
-    results = []
-    for row in range(len(boxes)):
-        region_id, crop = _region_id(row), {"choices": [crop_choice(row)]}
-        # A copy gets a new id, but keeps this note and the sliders' values.
-        results += _region(boxes[[row]], view, region_id, {"copy_of": region_id})
-        results.append(_result(region_id, "crop", "choices", crop))
-    return results
+    ids = [_region_id(row) for row in range(len(boxes))]
+    # A copy gets a new id, but keeps this note and the sliders' values.
+    results = _regions(boxes, view, {x: {"copy_of": x} for x in ids})
+    crops = (
+        _result(x, "crop", "choices", {"choices": [crop_choice(i)]}) for i, x in enumerate(ids)
+    )
+    return [*results, *crops]
 
 
 def to_suggestions(boxes: Boxes, view: BevView, prefix: str) -> list[Result]:
     """Boxes that join a task later. Until their sliders are moved, they count as drawn."""
-    return [
-        result
-        for row, box in enumerate(boxes.geometry.tolist())
-        for result in _region(boxes[[row]], view, f"{prefix}-{row}", {"suggested": box})
-    ]
+    notes = {f"{prefix}-{row}": {"suggested": x} for row, x in enumerate(boxes.geometry.tolist())}
+    return list(_regions(boxes, view, notes))
 
 
 def spot_m(x_percent: float, y_percent: float, view: BevView) -> Floats:
@@ -99,24 +96,22 @@ def crop_choice(row: int) -> str:
     return f"box {row + 1}"
 
 
-def _region(one: Boxes, view: BevView, region_id: str, meta: Result) -> list[Result]:
-    (box,), percent = one.geometry, 100 / np.array(view.size_px)
-    x, y = (view.to_pixels(footprint_corners(one.geometry)[0, 0]) * percent).tolist()
-    width, height = (box[[4, 3]] * view.pixels_per_m * percent).tolist()
-    rectangle = {"x": x, "y": y, "width": width, "height": height}
-    rectangle |= {"rotation": (90 - math.degrees(box[6])) % 360}
-    return [
-        _result(
-            region_id,
-            "box",
-            "rectanglelabels",
-            rectangle | {"rectanglelabels": one.labels.tolist()},
-        )
-        | {"original_width": view.width_px, "original_height": view.height_px, "image_rotation": 0}
-        | {"score": float(one.scores[0]), "meta": meta},
+def _regions(boxes: Boxes, view: BevView, notes_by_id: Mapping[str, Result]) -> Iterator[Result]:
+    geometry, percent = boxes.geometry, 100 / np.array(view.size_px)
+    front_left = view.to_pixels(footprint_corners(geometry)[:, 0]) * percent
+    sides = geometry[:, [4, 3]] * view.pixels_per_m * percent
+    rows = np.column_stack([front_left, sides, (90 - np.degrees(geometry[:, 6])) % 360]).tolist()
+    picture = {"original_width": view.width_px, "original_height": view.height_px}
+    for row, (region_id, note) in enumerate(notes_by_id.items()):
+        value = dict(zip(("x", "y", "width", "height", "rotation"), rows[row], strict=True))
+        value["rectanglelabels"] = [str(boxes.labels[row])]
+        rest = {"image_rotation": 0, "score": float(boxes.scores[row]), "meta": note}
+        yield _result(region_id, "box", "rectanglelabels", value) | picture | rest
         # The editor repeats the rectangle in each of these. Without it, imports take a third less.
-        *(_result(region_id, x.name, "number", {"number": x.shown_for(box)}) for x in (Z, HEIGHT)),
-    ]
+        for slider in (Z, HEIGHT):
+            yield _result(
+                region_id, slider.name, "number", {"number": slider.shown_for(geometry[row])}
+            )
 
 
 def _result(region_id: str, name: str, kind: str, value: Result) -> Result:
