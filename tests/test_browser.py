@@ -221,8 +221,10 @@ def test_from_a_dropped_file_to_a_new_model(served, page, kitti, studio_server, 
     page.goto(f"{studio_server.login.url}/version")
     with page.expect_response(f"{url}/cycle") as posted:
         page.evaluate(
-            """action => document.body.appendChild(
-                Object.assign(document.createElement("form"), {action, method: "post"})).submit()""",
+            """action => {
+                const form = document.body.appendChild(document.createElement("form"));
+                Object.assign(form, {action, method: "post"}).submit();
+            }""",
             f"{url}/cycle",
         )
     assert posted.value.status == 403
