@@ -257,7 +257,7 @@ def test_from_a_dropped_file_to_a_new_model(served, page, kitti, studio_server, 
 
     page.goto(f"{project_url}/settings/ml")
     page.get_by_label("Machine learning model options").click()
-    page.get_by_text("Start Training").click()
+    page.get_by_text("Start Training", exact=True).click()
     with page.expect_response("**/train*"):
         page.get_by_role("button", name="Start Training").last.click()
     page.goto(url)

@@ -1,6 +1,7 @@
 """The loop by itself, turn by turn, against a real Label Studio."""
 
 import threading
+import zipfile
 from functools import partial
 
 import faults
@@ -15,6 +16,7 @@ from heal_label.loop import hands_off, watching
 from heal_label.loop.hands_off import HandsOff, Plan
 from heal_label.loop.reports import Added, Pushed, Trained, problems_of
 from heal_label.progress import silent
+from heal_label.workspace import frames
 from heal_label.workspace.store import Store
 
 
@@ -130,9 +132,32 @@ def test_a_file_is_added_once_it_is_whole_and_only_once(workspace, start, tmp_pa
     assert [len(x) for x in samples.stored_points(workspace).values()] == [400]
 
     samples.write(path.with_name("2.pcd"), "nonsense")
-    for again in (turn, start()):
-        added = only(Added, again() + again() + again())
+    samples.save(path.with_name("3.bin"), samples.cloud(3))
+    for _ in range(2):
+        added, turn = only(Added, turn() + turn() + turn()), start()
         assert [(x.known, ["2.pcd" in p for p in x.problems]) for x in added] == [(0, [True])]
+
+
+def test_a_useless_zip_file_holds_nothing_up(studio, workspace, scenes, start):
+    turn = start(size=2)
+    turn()
+    with zipfile.ZipFile(scenes / "velodyne/notes.zip", "w") as archive:
+        archive.writestr("readme.md", "no scans")
+    annotator = StandIn(studio, workspace.status().project_id)
+    submit(annotator, annotator.next_task())
+    noted, pushed = turn()
+    assert ("notes.zip" in noted.problems[0], pushed.pushed, turn()) == (True, 1, [])
+
+
+def test_a_calibration_that_comes_after_its_scan_counts(workspace, scenes, start, tmp_path):
+    turn, calibration = start(), scenes / "calib"
+    calibration.rename(tmp_path / "later")
+    turn()
+    frame = workspace.queue()[0].frame
+    assert frames.get(Store.open(workspace.root), frame).camera_view is None
+    (tmp_path / "later").rename(calibration)
+    turn()
+    assert frames.get(Store.open(workspace.root), frame).camera_view
 
 
 def test_a_command_waits_out_a_poll(workspace, scenes):

@@ -156,15 +156,16 @@ class TestRefusals:
     @pytest.mark.parametrize(
         ("new", "message"),
         [
-            ("epoch = 3", "line 27, training.epoch"),
-            ("Epochs = 3", "line 27, training.Epochs"),
-            ("epochs = 0", "line 27, training.epochs"),
-            ("epochs 3", "line 27"),
+            ("epoch = 3", ", training.epoch"),
+            ("Epochs = 3", ", training.Epochs"),
+            ("epochs = 0", ", training.epochs"),
+            ("epochs 3", ", column"),
         ],
     )
     def test_a_mistake_in_the_settings(self, cli, workspace, new, message):
+        line = (workspace.root / "heal-label.toml").read_text().split("\n").index("# epochs = 10")
         edit_settings(workspace, "# epochs = 10", new)
-        assert message in cli("status", status=1).stderr
+        assert f"line {line + 1}{message}" in cli("status", status=1).stderr
 
     def test_a_class_in_another_letter_case(self, cli, workspace, scenes):
         workspace.add(scenes)

@@ -108,9 +108,15 @@ class Camera:
         return full
 
 
+def camera_files(folder: Path, name: str) -> list[Path]:
+    """Where a frame's calibration would be, and then where its photo."""
+    photos = (folder.parent / "image_2" / f"{name}{x}" for x in (".png", ".jpg"))
+    return [folder.parent / "calib" / f"{name}.txt", *photos]
+
+
 def read_camera(folder: Path, name: str) -> Camera | None:
     """The calibration of a frame, from `calib/` beside the folder of its scan or its labels."""
-    path = folder.parent / "calib" / f"{name}.txt"
+    path, *images = camera_files(folder, name)
     if not path.is_file():
         is_kitti = all((folder.parent / x).is_dir() for x in ("calib", "image_2"))
         if not is_kitti or not folder.name.lower().startswith("velodyne"):
@@ -126,7 +132,7 @@ def read_camera(folder: Path, name: str) -> Camera | None:
     if lacking := [x for x in _NEEDED if x not in matrices]:
         raise HealLabelError(f"{path} has no {lacking[0]} line. Use KITTI's object calibration.")
 
-    for image in (folder.parent / "image_2" / f"{name}{x}" for x in (".png", ".jpg")):
+    for image in images:
         if image.is_file():
             with parsing(image, "a picture"), Image.open(image, formats=["PNG", "JPEG"]) as picture:
                 return Camera(matrices, picture.size, str(image))

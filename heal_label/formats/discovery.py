@@ -81,10 +81,9 @@ class Search:
         if bags.is_ros2_folder(folder):
             yield folder
             return
-        for sign, frames in _LAYOUTS.items():
-            if (folder / sign).exists() and (folder / frames).is_dir():
-                yield from self._in(folder / frames, may_unpack)
-                return
+        if frames := frames_of_data_set(folder):
+            yield from self._in(frames, may_unpack)
+            return
         try:
             entries = {Path(x.path): x.is_dir() for x in os.scandir(folder)}
         except OSError as error:
@@ -93,6 +92,12 @@ class Search:
             is_sought = entries[path] or suffix_of(path) in SUFFIXES
             if is_sought and not is_never_a_scan(path.name) and not self.is_excluded(path):
                 yield from self._in(path, may_unpack)
+
+
+def frames_of_data_set(folder: Path) -> Path | None:
+    """Where its frames are, if the folder is laid out as a data set that we know."""
+    places = (folder / frames for sign, frames in _LAYOUTS.items() if (folder / sign).exists())
+    return next(filter(Path.is_dir, places), None)
 
 
 def is_never_a_scan(name: str) -> bool:

@@ -20,6 +20,7 @@ from heal_label.progress import Progress
 from heal_label.workspace import frames
 from heal_label.workspace.store import UNPACKED, Store
 
+ADDING = "Adding"
 _NUSCENES_SENSOR = "__LIDAR_TOP__"
 
 
@@ -80,7 +81,7 @@ class Arrivals:
     def read(self, columns: int | None, topic: str | None, progress: Progress) -> Iterator[Arrival]:
         """Those of one source come together."""
         readings = prefetched(partial(_read_file, columns=columns), self.files)
-        for _, reading in zip(progress(self.files, "Adding"), readings, strict=True):
+        for _, reading in zip(progress(self.files, ADDING), readings, strict=True):
             try:
                 yield reading.result()
             except HealLabelError as problem:
@@ -97,7 +98,7 @@ class Arrivals:
 
     def _read_bag(self, path: Path, topic: str | None, progress: Progress) -> Iterator[Arrival]:
         with bags.opened(path, topic, self._stride, self._store.scratch) as bag:
-            steps = iter(progress(range(bag.count), f"Adding {path.name}"))
+            steps = iter(progress(range(bag.count), f"{ADDING} {path.name}"))
             for number, cloud in bag.clouds:
                 next(steps, None)
                 name = _message_name(path, number)

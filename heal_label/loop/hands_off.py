@@ -13,7 +13,7 @@ from heal_label.loop.add import add
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.intake import Options
 from heal_label.loop.push import push
-from heal_label.loop.reports import Noted, Pulled, Report
+from heal_label.loop.reports import Added, Noted, Pulled, Report
 from heal_label.loop.score import RESCORING, score
 from heal_label.loop.train import train
 from heal_label.loop.watching import Watcher
@@ -61,6 +61,12 @@ class HandsOff:
         with self._failure_told():
             self._labels_that_failed = overview.status(Store.open(self._root)).new_labels
 
+    def hold_off_adding(self) -> None:
+        """One of the files that wait has brought an earlier loop down."""
+        if names := ", ".join(map(str, self._watcher.pass_over_all())):
+            problem = f"Left out until they change, as reading one of them crashed: {names}"
+            self._tell(Noted(problems=[problem]))
+
     def turn(self) -> None:
         """Do what is due, if anything. A failure is told, and a later turn tries again."""
         if self._looking.is_due:
@@ -80,11 +86,15 @@ class HandsOff:
 
     def _take_in_files(self, store: Store) -> None:
         files, self._files = self._files, {}
-        if files:
-            self._tell(
-                report := add(store, Options([*files], store.settings.input), self._progress)
-            )
-            self._watcher.mark_taken(store, files, for_good=not report.problems)
+        if not files:
+            return
+        options = Options([*files], store.settings.input)
+        try:
+            report: Added | Noted = add(store, options, partial(self._with_queue_tended, store))
+        except HealLabelError as problem:  # none of them was of any use
+            report = Noted(problems=[str(problem)])
+        self._tell(report)
+        self._watcher.mark_taken(store, files, report.problems)
 
     def _train_if_due(self, store: Store) -> None:
         status, was_asked, self.wants_cycle = overview.status(store), self.wants_cycle, False

@@ -54,7 +54,7 @@ class Service(ExitStack):
         super().__init__()
         self._root, self._journal, self._suggester = root, journal, Suggester()
         self._upkeep_at = 0.0
-        self._loading: Future[object] | None = None
+        self._loading: Future[object]
         try:
             self._start(address, plan)
         except BaseException:
@@ -68,16 +68,20 @@ class Service(ExitStack):
         if time.monotonic() < self._upkeep_at:
             return
         self._upkeep_at = time.monotonic() + _UPKEEP_EVERY_S
-        try:
-            if self._loading is None or self._loading.done():
-                loaded, self._loading = self._loading, self._model_thread.submit(self._load)
-                if loaded and self._attachment.keep(Store.open(self._root)):
-                    note = f"One-click boxes are on at {self._attachment.project_url}"
-                    self._journal.add(Noted([note]))
-                if loaded:
-                    loaded.result()
-        except HealLabelError as problem:
-            self._journal.add(Noted(problems=[str(problem)]))
+        for upkeep in (self._keep_model_loaded, self._keep_attached):
+            try:
+                upkeep()
+            except HealLabelError as problem:
+                self._journal.add(Noted(problems=[str(problem)]))
+
+    def _keep_model_loaded(self) -> None:
+        if (last := self._loading).done():
+            self._loading = self._model_thread.submit(self._load)
+            last.result()
+
+    def _keep_attached(self) -> None:
+        if self._attachment.keep(Store.open(self._root)):
+            self._journal.add(Noted([f"One-click boxes are on at {self._attachment.project_url}"]))
 
     def _load(self) -> object:
         return self._suggester.load(Store.open(self._root))
@@ -104,6 +108,7 @@ class Service(ExitStack):
         self.callback(self._attachment.end)
         self._model_thread = ThreadPoolExecutor(1)
         self.callback(self._model_thread.shutdown, cancel_futures=True)
+        self._loading = self._model_thread.submit(self._load)
         app = _app(
             Guard(self.secret, ml.PATHS, max_upload_bytes),
             ml.routes(root, self._suggester, self._model_thread, worker.ask_for_cycle),

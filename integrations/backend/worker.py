@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from heal_label.detection.detector import TRAINING
 from heal_label.integrations.label_studio.connection import connect
+from heal_label.loop.arrivals import ADDING
 from heal_label.loop.hands_off import HandsOff, Plan
 from heal_label.loop.reports import Noted, Report
 
@@ -42,7 +43,8 @@ class Worker:
         self._root, self._plan = root, plan
         self._standing, self._asking = _Standing(None, False), threading.Lock()
         self._restart_at: float | None = None
-        self._start(has_crashed=False)
+        self._crashed_in: str | None = None
+        self._start()
 
     @property
     def job(self) -> Job | None:
@@ -66,12 +68,13 @@ class Worker:
         if self._restart_at is not None:
             time.sleep(timeout_s)
             if time.monotonic() > self._restart_at:
-                self._start(has_crashed=True)
+                self._start()
             return None
         try:
             message = self._pipe.recv() if self._pipe.poll(timeout_s) else None
         except (EOFError, OSError):
             self.stop()
+            self._crashed_in = self.job.description if self.job else ""
             self._standing = _Standing(None, False)
             self._restart_at = time.monotonic() + _RESTART_AFTER_S
             problem = (
@@ -88,16 +91,16 @@ class Worker:
         self._process.kill()  # every step is safe against that
         self._process.join()
 
-    def _start(self, has_crashed: bool) -> None:
+    def _start(self) -> None:
         self._pipe, theirs = _PROCESSES.Pipe()
-        arguments = self._root, self._plan, theirs, has_crashed
+        arguments = self._root, self._plan, theirs, self._crashed_in
         self._process = _PROCESSES.Process(target=_work, args=arguments, daemon=True)
         with theirs:
             self._process.start()
         self._restart_at = None
 
 
-def _work(root: Path, plan: Plan, pipe: Connection, has_crashed: bool) -> None:
+def _work(root: Path, plan: Plan, pipe: Connection, crashed_in: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
@@ -117,8 +120,8 @@ def _work(root: Path, plan: Plan, pipe: Connection, has_crashed: bool) -> None:
 
     loop = HandsOff(root, plan, partial(connect, root), progress, pipe.send)
     threading.Thread(target=listen, daemon=True).start()
-    if has_crashed:
-        loop.hold_off_training()
+    if crashed_in is not None:
+        (loop.hold_off_adding if crashed_in.startswith(ADDING) else loop.hold_off_training)()
     while True:
         loop.turn()
         pipe.send(_Standing(None, loop.wants_cycle))

@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
-from heal_label.integrations.label_studio.server import Login, is_running
+from heal_label.integrations.label_studio.server import Login, is_listening, is_running
 from heal_label.integrations.label_studio.tool import LabelStudioTool
 
 
@@ -35,7 +35,7 @@ def _is_meant(own: Login | None) -> bool:
 
 
 def connect_to_own(workspace: Path, login: Login) -> LabelStudioTool:
-    if not is_running(workspace):  # whatever has its port now must not get the token
+    if not is_listening(workspace, login):  # whatever has its port now must not get the token
         raise HealLabelError(
             "This workspace's Label Studio is not running. Start it with `heal-label studio`, "
             "then run this again."

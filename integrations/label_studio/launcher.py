@@ -13,8 +13,10 @@ from urllib.parse import urlsplit
 
 PERMIT = "backend-url"
 """A file in the server's folder, while `serve` runs."""
+LISTENING = "listening"
+"""A file there with the port that the server really has."""
 
-_connect = socket.socket.connect
+_connect, _listen = socket.socket.connect, socket.socket.listen
 _dealing, _this_thread = threading.Lock(), threading.local()
 
 
@@ -56,9 +58,18 @@ def _connect_if_allowed(self: socket.socket, address: Any) -> None:
     _connect(self, address)
 
 
+def _listen_and_tell(self: socket.socket, *backlog: int) -> None:
+    _listen(self, *backlog)
+    _own_file(LISTENING).write_text(str(self.getsockname()[1]), "utf-8")
+
+
+def _own_file(name: str) -> Path:
+    return Path(os.environ["LABEL_STUDIO_BASE_DATA_DIR"], name)
+
+
 def _permitted() -> set[tuple[str, int]]:
     try:
-        url = urlsplit(Path(os.environ["LABEL_STUDIO_BASE_DATA_DIR"], PERMIT).read_text("utf-8"))
+        url = urlsplit(_own_file(PERMIT).read_text("utf-8"))
     except FileNotFoundError:
         return set()
     return _resolved(url.hostname, url.port or url.scheme)
@@ -71,11 +82,12 @@ def _resolved(host: str | None, port: int | str) -> set[tuple[Any, Any]]:
 if __name__ == "__main__":
     from django.core import signals
     from label_studio.server import main
-    from label_studio_sdk.label_interface import LabelInterface
+    from label_studio_sdk.label_interface.interface import LabelInterface
 
     LabelInterface.validate_prediction = _unless_importing_tasks(LabelInterface.validate_prediction)  # type: ignore[method-assign]
     gc.set_threshold(50_000)  # by default, an import spends much of its time collecting
     socket.socket.connect = _connect_if_allowed  # type: ignore[assignment, method-assign]
+    socket.socket.listen = _listen_and_tell  # type: ignore[assignment, method-assign]
     # Or it would log every poll, and the token of each invitation that is used.
     logging.getLogger("django.server").addFilter(lambda record: record.levelno >= logging.ERROR)
     signals.request_started.connect(_begin_request)

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -66,13 +66,16 @@ class Server:
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
         while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                httpx.get(
-                    f"{self.login.url}/health", timeout=30, trust_env=False
-                ).raise_for_status()
-                return
-            except httpx.HTTPError:
-                time.sleep(0.25)
+            if (port := _real_port(self.log.parent)) not in (None, self.login.port):
+                raise HealLabelError(
+                    f"Another program took port {self.login.port} while Label Studio was starting. "
+                    "Run this again."
+                )
+            with suppress(httpx.HTTPError):
+                health = f"{self.login.url}/health"
+                if port and httpx.get(health, timeout=30, trust_env=False).is_success:
+                    return
+            time.sleep(0.25)
         raise HealLabelError(f"Label Studio did not start. See {self.log} for why.")
 
     def require_running(self) -> None:
@@ -88,6 +91,10 @@ def is_running(workspace: Path) -> bool:
         return True
 
 
+def is_listening(workspace: Path, login: Login) -> bool:
+    return is_running(workspace) and _real_port(workspace / FOLDER) == login.port
+
+
 @contextmanager
 def started(workspace: Path, port: int | None = None, is_shared: bool = False) -> Iterator[Server]:
     """Run the server for the length of a `with` block. Its first start takes half a minute."""
@@ -98,6 +105,7 @@ def started(workspace: Path, port: int | None = None, is_shared: bool = False) -
             f"The Label Studio of {workspace} is running already. Use that one, or stop it first."
         )
     with FileLock(folder / _LOCK), (folder / "server.log").open("wb") as log:
+        (folder / launcher.LISTENING).unlink(missing_ok=True)
         python = install()
         login = Login.of(workspace) or Login(
             _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)
@@ -119,6 +127,12 @@ def started(workspace: Path, port: int | None = None, is_shared: bool = False) -
         finally:
             process.terminate()
             process.communicate()
+
+
+def _real_port(folder: Path) -> int | None:
+    with suppress(FileNotFoundError, ValueError):
+        return int((folder / launcher.LISTENING).read_text("utf-8"))
+    return None
 
 
 def _free_port(host: str, demanded: int | None, preferred: int) -> int:
