@@ -8,6 +8,7 @@ from heal_label.errors import HealLabelError
 if TYPE_CHECKING:
     from heal_label.api import Workspace
     from heal_label.detection.detector import Detector
+    from heal_label.detection.kitti_protocol import evaluate_kitti
     from heal_label.detection.pv_rcnn.detector import load_detector
     from heal_label.formats.clouds.reading import read_points
     from heal_label.geometry.boxes import Boxes
@@ -19,6 +20,7 @@ __all__ = [
     "Detector",
     "HealLabelError",
     "Workspace",
+    "evaluate_kitti",
     "fit_height",
     "heal_score",
     "load_detector",
@@ -30,6 +32,7 @@ _MODULES = {
     "Boxes": "geometry.boxes",
     "Detector": "detection.detector",
     "Workspace": "api",
+    "evaluate_kitti": "detection.kitti_protocol",
     "fit_height": "geometry.fitting",
     "heal_score": "selection.heal",
     "load_detector": "detection.pv_rcnn.detector",

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import files, questions, steps, studio
+from heal_label.cli import files, kitti, questions, steps, studio
 from heal_label.errors import HealLabelError
 
 
@@ -43,6 +43,7 @@ class _Commands(click.Group):
         questions.status,
         questions.queue,
         questions.evaluate,
+        kitti.evaluate_kitti,
         files.export,
         files.export_views,
         files.import_detections,

@@ -24,6 +24,9 @@ from heal_label.geometry.boxes import wrap_angle
 CLASSES = "Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist", "Tram", "Misc"
 """What KITTI's annotators were asked for."""
 
+DONT_CARE = "dontcare"
+"""In lower case, the class of a part of the picture that was left unlabelled."""
+
 _UNKNOWN_OCCLUSION = 3
 
 
@@ -35,12 +38,10 @@ def read(path: Path, camera: Camera | None) -> Labels:
         )
     entries, notes = [], ImageNotes(objects=[], dont_care=[])
     for place, line in numbered_lines(path):
-        label, *words = line.split()
-        if label.casefold() == "dontcare":
+        label, words = split_line(line)
+        if label.casefold() == DONT_CARE:
             notes["dont_care"].append(numbers(words[3:7], 4, place))
             continue
-        while words and words[0].isalpha() and len(words) > 14:  # a class name with spaces
-            label = f"{label} {words.pop(0)}"
         values = numbers(words, 15 if len(words) == 15 else 14, place)
         height, width, length, x, y, z, rotation_y, *score = values[7:]
         centre, size = (x, y - height / 2, z), (length, height, width)
@@ -48,6 +49,14 @@ def read(path: Path, camera: Camera | None) -> Labels:
         notes["objects"].append(values[:7])
     cuboids = cuboids_of(entries, "xyz", path).moved(np.linalg.inv(camera.camera_from_lidar))
     return Labels(path, cuboids, CLASSES, notes, camera)
+
+
+def split_line(line: str) -> tuple[str, list[str]]:
+    """The class, and the words that should be numbers."""
+    label, *words = line.split()
+    while len(words) > 14 and words[0].isalpha():  # a class name with spaces
+        label = f"{label} {words.pop(0)}"
+    return label, words
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:
