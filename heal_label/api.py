@@ -5,11 +5,12 @@ Each method imports its step when it is called, since most steps need PyTorch or
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from heal_label.errors import HealLabelError
+from heal_label.errors import HealLabelError, TrainingError
 from heal_label.loop import reports
 from heal_label.progress import Progress, silent
 from heal_label.workspace import overview
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from heal_label.detection.evaluation import AveragePrecisions
     from heal_label.geometry.boxes import Boxes
     from heal_label.loop.annotation_tool import AnnotationTool
+    from heal_label.workspace.models import Model
 
 
 class Workspace:
@@ -150,12 +152,20 @@ class Workspace:
             project.open_existing(self._store, tool := self._connected())
             return pull(self._store, tool)
 
-    def train(self, epochs: int | None = None) -> reports.Trained:
-        from heal_label.loop.train import train
+    def train(
+        self,
+        epochs: int | None = None,
+        minutes: float | None = None,
+        restart: bool | None = None,
+        bank: Path | str | None = None,
+    ) -> reports.Trained:
+        """Train the next model, which becomes the current one unless it is clearly worse."""
+        from heal_label.loop.train import Options, train
 
-        _require_at_least(1, epochs=epochs)
+        _require_length(epochs, minutes)
+        options = Options(epochs, minutes, restart, Path(bank).absolute() if bank else None)
         with self._store.exclusive():
-            return train(self._store, epochs, self._progress)
+            return train(self._store, options, self._progress)
 
     def cycle(
         self,
@@ -163,19 +173,30 @@ class Workspace:
         epochs: int | None = None,
         max_frames: int | None = None,
         max_seconds: float | None = None,
+        minutes: float | None = None,
     ) -> reports.Cycled:
         """Pull, train if there are new labels, rescore if there is a model, and push."""
+        _require_length(epochs, minutes)
         with self._store.exclusive():
             self._connected()  # a wrong address or token shows now, not after the training
-            pulled = self.pull()
-            trained = self.train(epochs) if self.status().can_train else None
+            pulled, trained, problems = self.pull(), None, []
+            try:
+                trained = self.train(epochs, minutes) if self.status().can_train else None
+            except TrainingError as problem:  # more labels may be just what it needs
+                problems.append(str(problem))
             scored = (
                 self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
             )
-            return reports.Cycled(pulled, trained, scored, self.push(n))
+            return reports.Cycled(pulled, trained, scored, self.push(n), problems)
 
     def status(self) -> overview.Status:
         return overview.status(self._store)
+
+    def doctor(self) -> reports.Diagnosis:
+        """Check the disk, the model, the server, and whether the scans suit the model."""
+        from heal_label.loop.doctor import examine
+
+        return examine(self._store, self._connected)
 
     def queue(self, limit: int | None = None) -> list[overview.QueueEntry]:
         """The frames that are not labelled yet, most urgent first."""
@@ -188,11 +209,30 @@ class Workspace:
         revision = labels.current(self._store, frame)
         return revision.boxes if revision else None
 
-    def evaluate(self) -> AveragePrecisions:
-        """All-point AP of the current model on the validation frames."""
+    def evaluate(self, round: int | None = None) -> AveragePrecisions:
+        """All-point AP on the validation frames, by default of the current model."""
         from heal_label.loop.evaluate import evaluate
 
-        return evaluate(self._store, self._progress)
+        return evaluate(self._store, round, self._progress)
+
+    def models(self) -> list[Model]:
+        """Oldest first."""
+        from heal_label.workspace import models
+
+        return models.every(self._store)
+
+    def rollback(self, round: int | None = None) -> Model:
+        """Make another model the current one: by default, the one before it."""
+        from heal_label.loop.registry import roll_back
+
+        with self._store.exclusive():
+            return roll_back(self._store, round)
+
+    def export_model(self, path: Path | str, round: int | None = None) -> dict[str, Any]:
+        """Write a checkpoint for OpenPCDet. Returns what to change in its `pv_rcnn.yaml`."""
+        from heal_label.loop.registry import export_model
+
+        return export_model(self._store, Path(path), round)
 
     def export(
         self,
@@ -218,6 +258,12 @@ class Workspace:
         tool: AnnotationTool = self.tool or connect.load()(self.root)
         tool.check()
         return tool
+
+
+def _require_length(epochs: int | None, minutes: float | None) -> None:
+    _require_at_least(1, epochs=epochs)
+    if minutes is not None and (epochs or not 0 < minutes < math.inf):
+        raise HealLabelError("Give either the epochs, or a number of minutes above 0.")
 
 
 def _require_at_least(minimum: int, **values: float | None) -> None:

@@ -1,5 +1,9 @@
-"""The one exception that users are meant to see."""
+"""The exceptions that users are meant to see."""
 
 
 class HealLabelError(Exception):
     """A failure that the user can act on. The message names the cause and the remedy."""
+
+
+class TrainingError(HealLabelError):
+    """These labels and settings gave no model. The rest of the loop can go on without one."""

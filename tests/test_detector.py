@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import heal_label as hl
-from heal_label.detection.detector import Example, Recipe, SecondView, detect_both_views
-from heal_label.detection.evaluation import average_precisions
+from heal_label.detection.detector import Recipe, SecondView, detect_both_views
+from heal_label.detection.evaluation import Evaluation
+from heal_label.detection.example import Example
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
@@ -29,8 +30,8 @@ def scene():
 
 
 def car_ap(detector, examples):
-    results = average_precisions([(x, detector.detect(x.points)) for x in examples], ["Car"])
-    return results["Car"]["bev"]["0.5"]
+    results = Evaluation([(x, detector.detect(x.points)) for x in examples], ["Car"])
+    return results.average_precisions()["Car"]["bev"]["0.5"]
 
 
 class TestCheckpoints:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from heal_label.detection.detector import Example
+from heal_label.detection.example import Example
 from heal_label.detection.pv_rcnn import box_coding, sparse, targets
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.detector import load_detector

@@ -124,7 +124,10 @@ class TestRefusals:
         [
             (["init"], "is a workspace already"),
             (["add", "nowhere"], "nowhere does not exist"),
-            (["add", ".", "--split", "val"], "--labelled"),
+            (["train", "--epochs", "1", "--minutes", "1"], "either the epochs"),
+            (["rollback"], "no model before"),
+            (["rollback", "7"], "no model of round 7"),
+            (["export-model", "out.pth"], "only a model of the preset 'kitti'"),
             (["train"], "no training labels"),
             (["evaluate"], "no validation frames"),
             (["export", "--format", "openpcdet", "out"], "no labels"),

@@ -56,7 +56,9 @@ _label_format = click.option(
     "--labelled-for", callback=_names, metavar="A,B", help="The classes that were labelled."
 )
 @click.option("--all-round", is_flag=True, help="Do not confine frames to their camera's view.")
-@click.option("--split", type=_SPLIT, help="[default: as a folder's ImageSets say, or train]")
+@click.option(
+    "--split", type=_SPLIT, help="[default: as ImageSets say, or train but for a few reserved]"
+)
 @click.option("--ids", type=PATH, help="A file that lists the names to take, one a line.")
 @click.option(
     "--sequence", help="The recording that they belong to. [default: their folder or bag]"

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import files, kitti, questions, steps, studio
+from heal_label.cli import files, kitti, models, questions, steps, studio
 from heal_label.errors import HealLabelError
 
 
@@ -42,9 +42,13 @@ class _Commands(click.Group):
         steps.train,
         questions.status,
         questions.queue,
-        questions.evaluate,
+        questions.doctor,
+        models.evaluate,
         kitti.evaluate_kitti,
+        models.models,
+        models.rollback,
         files.export,
+        models.export_model,
         files.export_views,
         files.import_detections,
     ],

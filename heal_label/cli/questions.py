@@ -51,7 +51,7 @@ def queue(n: int | None, as_json: bool) -> None:
         [
             x.name,
             "-" if x.score is None else f"{x.score:.3f}",
-            x.state,
+            x.state if x.split == "train" else f"{x.state} ({x.split})",
             str(x.task_id or "-"),
             x.cause or "-",
         ]
@@ -62,17 +62,12 @@ def queue(n: int | None, as_json: bool) -> None:
 
 @click.command()
 @json_option
-def evaluate(as_json: bool) -> None:
-    """Give the model's all-point AP on the validation frames."""
-    results = open_workspace().evaluate()
+def doctor(as_json: bool) -> None:
+    """Check the disk, the device, the server, and whether the scans suit the model."""
+    diagnosis = open_workspace().doctor()
     if as_json:
-        terminal.print_json(results)
-        return
-    columns = [
-        (space, iou) for space, by_iou in next(iter(results.values())).items() for iou in by_iou
-    ]
-    rows = [
-        [label, *(wording.percent(spaces[space][iou]) for space, iou in columns)]
-        for label, spaces in results.items()
-    ]
-    terminal.print_table(["AP, %", *(f"{space.upper()} {iou}" for space, iou in columns)], rows)
+        terminal.print_json(diagnosis)
+    else:
+        for check in diagnosis.checks:
+            click.echo(f"{'ok' if check.is_fine else 'PROBLEM':<9}{check.subject}: {check.finding}")
+    click.get_current_context().exit(not all(check.is_fine for check in diagnosis.checks))

@@ -18,6 +18,7 @@ from heal_label.cli.common import (
 _epochs = click.option(
     "--epochs", type=click.IntRange(1), help="Passes over the labels." + FROM_SETTINGS
 )
+_minutes = click.option("--minutes", type=float, help="Train for this long, in place of --epochs.")
 _max_frames = click.option(
     "--max-frames", type=click.IntRange(0), help="Score at most this many frames of the pool."
 )
@@ -29,8 +30,9 @@ _max_seconds = click.option(
 @click.command()
 @click.option(
     "--preset",
-    metavar="kitti|kitti-small",
-    help="The full PV-RCNN, or one sized for a CPU that has starter weights. "
+    metavar="kitti|kitti-small|nuscenes|auto",
+    help="The full PV-RCNN; one sized for a CPU, with starter weights; the full one for nuScenes; "
+    "or the small one fitted to your sensor. "
     "[default: kitti-small, or kitti with a .pth]",
 )
 @click.option("--classes", metavar="A,B", help="What to label. [default: Car,Pedestrian,Cyclist]")
@@ -89,24 +91,39 @@ def pull(as_json: bool) -> None:
 
 @click.command()
 @_epochs
+@_minutes
+@click.option(
+    "--restart/--fine-tune",
+    default=None,
+    help="Begin with the workspace's first model, or with the current one." + FROM_SETTINGS,
+)
+@click.option("--bank", type=PATH, help="A file of more objects to paste." + FROM_SETTINGS)
 @json_option
-def train(epochs: int | None, as_json: bool) -> None:
+def train(
+    epochs: int | None,
+    minutes: float | None,
+    restart: bool | None,
+    bank: Path | None,
+    as_json: bool,
+) -> None:
     """Train the next model on all training labels."""
-    show(open_workspace().train(epochs), as_json)
+    show(open_workspace().train(epochs, minutes, restart, bank), as_json)
 
 
 @click.command()
 @size_option
 @_epochs
+@_minutes
 @_max_frames
 @_max_seconds
 @json_option
 def cycle(
     n: int | None,
     epochs: int | None,
+    minutes: float | None,
     max_frames: int | None,
     max_seconds: float | None,
     as_json: bool,
 ) -> None:
     """Pull, train, rescore and push."""
-    show(open_workspace().cycle(n, epochs, max_frames, max_seconds), as_json)
+    show(open_workspace().cycle(n, epochs, max_frames, max_seconds, minutes), as_json)

@@ -59,6 +59,8 @@ def _(report: Added) -> Iterator[str]:
     if report.labelled:
         validation = f", {report.validation:,} of them for validation" if report.validation else ""
         yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
+    if report.reserved:
+        yield f"Reserved for validation: {count(report.reserved, 'frame')}."
     if report.picked_from_validation:
         yield (
             f"Listed in val.txt, but picked by name and so taken for training: "
@@ -83,6 +85,10 @@ def _(report: Added) -> Iterator[str]:
             f"Nearly black on that scale: {count(report.black, 'frame')}. If they are from another "
             "sensor, add them again with a --sequence and an --intensity-range of their own."
         )
+    for source, mount in report.mounts.items():
+        yield f"Levelled {source} with --mount={','.join(f'{x:g}' for x in mount)}."
+    if report.reach_m:
+        yield f"The model now sees {report.reach_m} m in each direction."
     if report.recentred:
         yield f"In map coordinates, and centred until export: {count(report.recentred, 'frame')}."
     if abs(offset_m := report.ground_offset_m) > _GROUND_TOLERANCE_M:
@@ -146,14 +152,25 @@ def _(report: Pushed) -> Iterator[str]:
 
 @describe.register
 def _(report: Trained) -> Iterator[str]:
-    work = f"{count(report.frames, 'frame')} for {count(report.epochs, 'epoch')}"
+    length = count(report.epochs, "epoch") if report.epochs else f"{report.minutes:g} min"
+    if report.is_resumed:
+        yield "Went on with a training that had been interrupted, on the labels that it began with."
+    work = f"{count(report.frames, 'frame')} for {length}"
     yield f"Trained round {report.round} on {work}: {report.model}"
+    if report.objection:
+        yield f"It is kept but not used, as its {report.objection}."
+    elif report.mean_ap is not None:
+        before = "" if report.mean_ap_before is None else f", from {report.mean_ap_before:.1f}"
+        yield f"Mean AP on the validation frames: {report.mean_ap:.1f}{before}."
 
 
 @describe.register
 def _(report: Cycled) -> Iterator[str]:
     yield from describe(report.pulled)
-    yield from describe(report.trained) if report.trained else ["There was no training to do."]
+    if report.trained:
+        yield from describe(report.trained)
+    elif not report.problems:
+        yield "There was no training to do."
     yield from describe(report.scored) if report.scored else []
     yield from describe(report.pushed)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from heal_label.detection.detector import Example
+from heal_label.detection.example import Example
 from heal_label.geometry.motion import Motion
 
 _MAX_TURN_RAD = math.pi / 4

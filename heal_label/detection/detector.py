@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from heal_label.arrays import Points
+from heal_label.detection.example import Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
 from heal_label.geometry.region import Region
 from heal_label.progress import Progress
 
+if TYPE_CHECKING:
+    from heal_label.detection.pasting import Bank
+
 TRAINING = "Training"
 """What a detector calls its progress while it learns."""
-
-LOOKALIKES = {"Car": "Van", "Pedestrian": "Person_sitting"}
-"""KITTI's classes that are neither a right nor a wrong answer for the class they resemble."""
 
 
 class SecondView(StrEnum):
@@ -35,24 +36,6 @@ class SecondView(StrEnum):
 
 
 @dataclass(frozen=True)
-class Example:
-    """A labelled cloud. Absence of a box means background only in `region`, for `classes`."""
-
-    points: Points
-    boxes: Boxes
-    region: Region
-    classes: tuple[str, ...]
-
-    def moved(self, motion: Motion) -> Example:
-        return Example(
-            motion.points(self.points),
-            motion.boxes(self.boxes),
-            motion.region(self.region),
-            self.classes,
-        )
-
-
-@dataclass(frozen=True)
 class Recipe:
     """How to train: Adam on a one-cycle schedule that peaks at `learning_rate`."""
 
@@ -60,6 +43,8 @@ class Recipe:
     learning_rate: float
     batch_size: int = 2
     seed: int = 0
+    minutes: float = 0
+    """Unless it is 0, this takes the place of `epochs`."""
 
 
 class Detector(Protocol):
@@ -76,8 +61,18 @@ class Detector(Protocol):
     def detect(self, points: Points) -> Boxes:
         """The objects in a cloud, most confident first. The same cloud gives the same boxes."""
 
-    def trained(self, examples: Sequence[Example], recipe: Recipe, progress: Progress) -> Detector:
-        """A copy that has learnt from the examples. This detector is left as it is."""
+    def trained(
+        self,
+        examples: Sequence[Example],
+        recipe: Recipe,
+        progress: Progress,
+        bank: Bank | None = None,
+        snapshot: Path | None = None,
+    ) -> Detector:
+        """A copy that has learnt from the examples. This detector is left as it is.
+
+        `snapshot` is a file for its progress, from which the same call goes on after a kill.
+        """
 
     def save(self, path: Path) -> None: ...
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.detector import LOOKALIKES
+from heal_label.detection.example import LOOKALIKES
 from heal_label.formats.labels.kitti import DONT_CARE
 from heal_label.formats.labels.kitti_results import FrameIds, Objects, read_folders
 from heal_label.geometry.overlap import iou_3d, iou_bev

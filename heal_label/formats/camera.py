@@ -81,8 +81,12 @@ class Camera:
 
     def view(self) -> Region:
         """The ground between the image's left and right edges."""
+        return self.between_columns(0, self.size_px[0])
+
+    def between_columns(self, left_px: float, right_px: float) -> Region:
         scaled_column, _, depth = (self.pixels_from_camera @ self.camera_from_lidar)[:, [0, 1, 3]]
-        return _BEYOND_ANY_MODEL.cut(*scaled_column).cut(*(self.size_px[0] * depth - scaled_column))
+        to_the_right = _BEYOND_ANY_MODEL.cut(*(scaled_column - left_px * depth))
+        return to_the_right.cut(*(right_px * depth - scaled_column))
 
     def edges_px(self, corners_m: Floats) -> Floats:
         """(E, 2, 2): the edges of a cuboid, from its corners in the camera's frame."""

@@ -25,11 +25,17 @@ class Plane:
     """The standard deviation of `height_m`."""
 
 
-def fit_ground(xyz_m: Floats) -> Plane:
-    """A plane under the points, truest near the origin. There must be at least one point."""
+def lowest_points(xyz_m: Floats) -> Floats:
+    """One for each occupied cell of a coarse grid."""
     cells = np.floor(xyz_m[:, :2] / _CELL_M) @ [1, 10_000]
     order = np.lexsort((xyz_m[:, 2], cells))
-    lowest_m = xyz_m[order[np.diff(cells[order], prepend=np.inf) != 0]]
+    lowest_m: Floats = xyz_m[order[np.diff(cells[order], prepend=np.inf) != 0]]
+    return lowest_m
+
+
+def fit_ground(xyz_m: Floats) -> Plane:
+    """A plane under the points, truest near the origin. There must be at least one point."""
+    lowest_m = lowest_points(xyz_m)
     terms, z_m = np.column_stack([np.ones(len(lowest_m)), lowest_m[:, :2]]), lowest_m[:, 2]
     trust = 1 / (_ROUGHNESS_M**2 + (_BEND_PER_M * np.hypot(*lowest_m[:, :2].T)) ** 2)
     levelling = np.diag([1e-6, *[_USUAL_SLOPE**-2] * 2])

@@ -15,7 +15,7 @@ from heal_label.formats.clouds import intensity
 from heal_label.formats.clouds.cloud import ground_height_m
 from heal_label.formats.files import suffix_of
 from heal_label.geometry.ground import GROUND_M
-from heal_label.loop import detectors
+from heal_label.loop import auto, detectors, validation
 from heal_label.loop.arrivals import Arrival, Arrivals
 from heal_label.loop.intake import Intake, Options
 from heal_label.loop.reports import Added
@@ -37,8 +37,6 @@ _COMMIT_EVERY_S = 1
 def add(store: Store, options: Options, progress: Progress) -> Added:
     if options.split not in (None, "train", "val"):
         raise HealLabelError(f"The split is 'train' or 'val', not {options.split!r}.")
-    if options.split == "val" and not options.labelled:
-        raise HealLabelError("Validation frames need their labels. Add them with --labelled.")
     report, surveys, committed_at = Added(), list[tuple[float, float]](), time.monotonic()
     arrivals = Arrivals(store, options.paths, options.ids, options.stride, report.problems)
     if report.problems and not arrivals.files and not arrivals.bags:
@@ -47,7 +45,7 @@ def add(store: Store, options: Options, progress: Progress) -> Added:
 
     stream = arrivals.read(options.input.columns or None, options.topic, progress)
     with store.db:
-        for number, (arrival, source) in enumerate(_with_sources(store, stream, options)):
+        for number, (arrival, source) in enumerate(_with_sources(store, stream, options, report)):
             try:
                 frame = intake.take(arrival, source)
                 if frame and (not surveys or number % _SURVEY_EVERY == 0):
@@ -58,6 +56,7 @@ def add(store: Store, options: Options, progress: Progress) -> Added:
                 store.db.commit()
                 committed_at = time.monotonic()
         intake.finish()
+        report.reserved = validation.reserve(store, may_reserve=options.split is None)
     if surveys:
         outside_shares, grounds_m = zip(*surveys, strict=True)
         report.outside_share = float(np.mean(outside_shares))
@@ -80,7 +79,7 @@ def _label_import(
 
 
 def _with_sources(
-    store: Store, stream: Iterable[Arrival], options: Options
+    store: Store, stream: Iterable[Arrival], options: Options, report: Added
 ) -> Iterator[tuple[Arrival, Source]]:
     def source_name(arrival: Arrival) -> str:
         if arrival.is_from_bag:
@@ -91,16 +90,23 @@ def _with_sources(
 
     for name, group in itertools.groupby(stream, source_name):
         first = list(itertools.islice(group, _CLOUDS_FOR_A_SCALE))
-        source = _settled(store, name, first, options.input)
+        source = _settled(store, name, first, options.input, report)
         yield from ((x, source) for x in itertools.chain(first, group))  # the rest
 
 
-def _settled(store: Store, name: str, first: Sequence[Arrival], told: Input) -> Source:
+def _settled(
+    store: Store, name: str, first: Sequence[Arrival], told: Input, report: Added
+) -> Source:
     """A source keeps its mount and the scale of its first clouds, until the user gives others."""
     source = known = sources.find(store, name)
     if source is None or not frames.has_any(store, name):
-        inferred = intensity.infer_range([x.cloud for x in first])
-        source = Source(name, inferred, is_inferred=True, mount=())
+        clouds, mount = [x.cloud for x in first], told.mount
+        if store.settings.preset == detectors.AUTO:
+            if not mount and (mount := auto.levelling_mount(clouds)):
+                report.mounts[name] = mount
+            if not store.fact(detectors.REACH_FACT) and not frames.states_in_recording_order(store):
+                report.reach_m = auto.fit_reach(store, clouds, mount)
+        source = Source(name, intensity.infer_range(clouds), is_inferred=True, mount=mount)
     if told.intensity_range:
         low, high = told.intensity_range
         source = replace(source, intensity_range=(low, high), is_inferred=False)

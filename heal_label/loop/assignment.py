@@ -40,7 +40,8 @@ def prepare(store: Store, frame_id: str) -> Assignment:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
 
     boxes, score, conflicts, pictures = Boxes(), None, [], dict[str, Image.Image | None]()
-    if scores.is_current(store, frame_id):
+    # Pre-annotations would bend validation labels towards the model that made them.
+    if frame.split == "train" and scores.is_current(store, frame_id):
         both = scores.detections(store, frame_id)
         result = compare_views(*both, scan.points, store.settings)
         boxes, score = views.pre_annotations(store, both), result.value

@@ -15,6 +15,7 @@ from heal_label.loop.intake import Options
 from heal_label.loop.push import push
 from heal_label.loop.reports import Added, Noted, Pulled, Report
 from heal_label.loop.score import RESCORING, score
+from heal_label.loop.train import Options as TrainingOptions
 from heal_label.loop.train import train
 from heal_label.loop.watching import Watcher
 from heal_label.progress import Progress, silent
@@ -103,7 +104,7 @@ class HandsOff:
         is_due = 0 < every <= status.new_labels - self._labels_that_failed
         if status.can_train and (was_asked or is_due):
             self._labels_that_failed = status.new_labels
-            self._tell(train(store, None, partial(self._with_queue_tended, store)))
+            self._tell(train(store, TrainingOptions(), partial(self._with_queue_tended, store)))
             self._labels_that_failed = 0
         elif was_asked:
             self._tell(Noted(["There was no training to do."]))

@@ -18,6 +18,8 @@ def init(
     preset = preset or (
         "kitti" if checkpoint and checkpoint.suffix != ".safetensors" else "kitti-small"
     )
+    if checkpoint and preset == detectors.AUTO:
+        raise HealLabelError("The preset 'auto' begins from the starter weights, not a checkpoint.")
     known = detectors.preset_classes(preset)
     weights = checkpoint or detectors.starter_weights(preset)
     detector = detectors.load(weights, preset, "cpu") if weights else None

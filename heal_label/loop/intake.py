@@ -16,6 +16,7 @@ from heal_label.formats.clouds import intensity
 from heal_label.formats.discovery import absolute
 from heal_label.formats.files import folded
 from heal_label.formats.name_lists import validation_names
+from heal_label.geometry.region import Region
 from heal_label.geometry.transforms import from_mount
 from heal_label.loop import detectors
 from heal_label.loop.arrivals import Arrival
@@ -53,7 +54,7 @@ class Intake:
         self, store: Store, options: Options, label_import: LabelImport | None, report: Added
     ) -> None:
         self._store, self._options, self._report = store, options, report
-        self._labels, self._model_region = label_import, detectors.region(store)
+        self._labels = label_import
         self._mount_of = cache(from_mount)
         self._named = set(map(absolute, options.paths))
         self._validation_names = cache(validation_names)
@@ -143,11 +144,18 @@ class Intake:
                 )
             return split or known.split
         if split or not options.labelled:
-            return split or "train"
+            return split or (known.split if known else "train")
+        if known and known.split == "val":  # reserved, and then labelled elsewhere
+            return "val"
         is_listed = folded(arrival.name) in self._validation_names(arrival.path.parent)
         is_hand_picked = bool(options.ids) or arrival.path in self._named
         self._report.picked_from_validation += is_listed and is_hand_picked
         return "val" if is_listed and not is_hand_picked else "train"
+
+    @cached_property
+    def _model_region(self) -> Region:
+        """Not before the first cloud, to which it may be fitted."""
+        return detectors.region(self._store)
 
     @cached_property
     def _trained_on(self) -> set[str]:

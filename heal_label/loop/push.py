@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from heal_label.batches import batched
-from heal_label.loop import project
+from heal_label.loop import project, validation
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
 from heal_label.loop.assignment import prepare, remove_unsent_pictures
 from heal_label.loop.attempts import successes
@@ -59,11 +59,16 @@ def push(
         frames.look_for_missing(store)
         states = frames.states_in_recording_order(store)
         candidates = [frame for frame in spread_out(list(states)) if states[frame] == "pool"]
-    draw = partial(prepare, store)
-    new = list(successes(store, draw, candidates, wanted, report.problems, progress, "Drawing"))
+    held_out, (reserved, owed) = validation.held_out(store), validation.due(store, wanted)
+    drawn = partial(successes, store, partial(prepare, store))
+    new = list(drawn(reserved, owed, report.problems, progress, "Drawing"))
+    candidates = [frame for frame in candidates if frame not in held_out]
+    new += drawn(candidates, wanted - len(new), report.problems, progress, "Drawing")
 
-    urgency = scores.current(store, "queued") | dict.fromkeys(stale, -math.inf)
+    urgency = scores.current(store, "queued")
     urgency |= {x.task.frame: x.score for x in new if x.score is not None}
+    # By their scores, the easy validation frames would never have their turn.
+    urgency |= dict.fromkeys(held_out, math.inf) | dict.fromkeys(stale, -math.inf)
     frame_of = {x.key: x.frame for x in still_open} | {x.task.key: x.task.frame for x in new}
     ranking = sorted(frame_of, key=lambda key: -urgency.get(frame_of[key], -1))
     report.reranked = _publish(store, tool, ranking, still_open, new)

@@ -14,6 +14,8 @@ class Added:
     labelled: int = 0
     validation: int = 0
     """Of the labelled frames, those of the validation split."""
+    reserved: int = 0
+    """Of the new frames without labels, those that were set aside for validation."""
     picked_from_validation: int = 0
     """Those that `val.txt` lists, and that went to training as they were named one by one."""
     overruled: int = 0
@@ -30,6 +32,9 @@ class Added:
     """Frames whose intensity stays within 0 to 1 in a source that goes far higher."""
     recentred: int = 0
     """Frames in map coordinates, which were shifted to the origin."""
+    mounts: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    reach_m: int | None = None
+    """These two are what the preset `auto` found: by source, and for the workspace."""
     ground_offset_m: float = 0.0
     """How far the ground lies above where the model expects it."""
     outside_share: float = 0.0
@@ -84,7 +89,15 @@ class Trained:
     round: int
     model: str
     frames: int
-    epochs: int
+    epochs: int | None
+    minutes: float | None
+    """The time budget, if it had one in place of `epochs`."""
+    is_resumed: bool
+    mean_ap: float | None
+    mean_ap_before: float | None
+    """Both on the validation frames, if there are any."""
+    objection: str | None
+    """Why the new model has not become the current one."""
 
 
 @dataclass
@@ -93,6 +106,7 @@ class Cycled:
     trained: Trained | None
     scored: Scored | None
     pushed: Pushed
+    problems: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -102,6 +116,18 @@ class Exported:
     unlabelled_classes: list[str] = field(default_factory=list)
     """The workspace's classes that no frame was labelled for, and that the export thus lacks."""
     problems: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Check:
+    subject: str
+    is_fine: bool
+    finding: str
+
+
+@dataclass
+class Diagnosis:
+    checks: list[Check]
 
 
 @dataclass

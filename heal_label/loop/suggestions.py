@@ -10,7 +10,7 @@ from heal_label.geometry.boxes import FOOTPRINT, Boxes
 from heal_label.geometry.fitting import fit_height
 from heal_label.geometry.outline import fit_outline, made_to_cover
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.loop import detectors
+from heal_label.loop import detectors, views
 from heal_label.workspace import frames, models
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Task
@@ -30,7 +30,9 @@ class Suggester:
     def load(self, store: Store) -> Detector | None:
         """Costs nothing unless the model has changed."""
         model, settings = models.current(store), store.settings
-        if (wanted := (model, settings.classes, settings.device)) != self._loaded_for:
+        if (
+            wanted := (model and model.round, settings.classes, settings.device)
+        ) != self._loaded_for:
             self._detector = detectors.load_current(store) if model else None
             # A first use prepares the kernels, and nobody should have to wait for that.
             box_at(_ANY_CLOUD, _ANY_CLOUD[0, :2], settings.classes, self._detector)
@@ -47,7 +49,7 @@ class Suggester:
             return Boxes()
         points = frames.load_points(store, frames.get(store, task.frame))
         boxes = detector.detect(points[task.region.contains(points)]).of_classes(task.classes)
-        return _with_heights(boxes[boxes.scores >= store.settings.queue.min_confidence], points)
+        return _with_heights(views.worth_showing(store, boxes), points)
 
 
 def box_at(

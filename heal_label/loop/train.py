@@ -1,36 +1,117 @@
 """Training the next model on every current training label."""
 
-from dataclasses import asdict
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from heal_label.detection.detector import Recipe
-from heal_label.errors import HealLabelError
+from heal_label.detection.detector import Detector, Recipe
+from heal_label.detection.pasting import Bank
+from heal_label.errors import TrainingError
+from heal_label.formats.bank import read_bank
 from heal_label.lazy import LazySequence
 from heal_label.loop import detectors
+from heal_label.loop.promotion import verdict_on
 from heal_label.loop.reports import Trained
 from heal_label.progress import Progress
+from heal_label.selection.first_batch import spread_out
 from heal_label.workspace import labels, models
 from heal_label.workspace.store import Store
 
+_UNFINISHED_FACT, _SNAPSHOT = "unfinished_training", "models/unfinished.pt"
+_FRAMES_FOR_THE_BANK = 2000
 
-def train(store: Store, epochs: int | None, progress: Progress) -> Trained:
-    """Fine-tune the current model, or make the first."""
-    revision_ids = labels.current_ids(store, "train")
+
+@dataclass(frozen=True)
+class Options:
+    """See `Workspace.train`. What is None comes from the settings."""
+
+    epochs: int | None = None
+    minutes: float | None = None
+    restart: bool | None = None
+    bank: Path | None = None
+
+
+def train(store: Store, options: Options, progress: Progress) -> Trained:
+    settings, current = store.settings.training, models.current(store)
+    restart = settings.restart if options.restart is None else options.restart
+    start = models.first(store) if restart else current
+    round_number = models.next_round(store)
+    recipe = Recipe(
+        epochs=options.epochs or settings.epochs,
+        learning_rate=settings.learning_rate if start else settings.scratch_learning_rate,
+        batch_size=settings.batch_size,
+        seed=store.settings.seed + round_number,
+        minutes=options.minutes or (0 if options.epochs else settings.minutes),
+    )
+    bank_path = options.bank or (
+        store.root / Path(settings.bank).expanduser() if settings.bank else None
+    )
+    origin = start.path if start else f"the preset {store.settings.preset}"
+    method = asdict(recipe) | {"bank": bank_path and store.stored_path(bank_path)}
+
+    revision_ids, is_resumed = _begin(store, [origin, method, store.settings.classes])
+    examples = LazySequence(lambda id_: labels.example(store, id_), revision_ids)
+    bank = Bank.of(examples[i] for i in spread_out(range(len(examples)))[:_FRAMES_FOR_THE_BANK])
+    bank = bank + read_bank(bank_path) if bank_path else bank
+    untrained = detectors.load_model(store, start) if start else detectors.first_to_train(store)
+    try:
+        detector = untrained.trained(examples, recipe, progress, bank, store.root / _SNAPSHOT)
+    except TrainingError:
+        (store.root / _SNAPSHOT).unlink(missing_ok=True)
+        raise
+
+    old: Detector | None = untrained if start == current else detectors.load_current(store)
+    verdict = verdict_on(store, detector, old if current else None, revision_ids, progress)
+    if current and verdict.old:
+        models.set_metrics(store, current, verdict.old)
+    path = models.add(
+        store, detector, round_number, origin, method, revision_ids, verdict.new, verdict.objection
+    )
+    (store.root / _SNAPSHOT).unlink(missing_ok=True)
+    return Trained(
+        round=round_number,
+        model=path,
+        frames=len(revision_ids),
+        epochs=None if recipe.minutes else recipe.epochs,
+        minutes=recipe.minutes or None,
+        is_resumed=is_resumed,
+        mean_ap=verdict.new.mean_ap if verdict.new else None,
+        mean_ap_before=verdict.old.mean_ap if verdict.old else None,
+        objection=verdict.objection,
+    )
+
+
+def _begin(store: Store, plan: object) -> tuple[list[int], bool]:
+    """The labels to learn, and whether they are those of an interrupted training that can go on."""
+    revision_ids, snapshot = labels.current_ids(store, "train"), store.root / _SNAPSHOT
+    plan_text = json.dumps(plan)
+    unfinished = store.fact(_UNFINISHED_FACT) if snapshot.exists() else None
+    if (
+        unfinished
+        and unfinished["plan"] == plan_text
+        and {*unfinished["revisions"]} <= {*revision_ids}
+    ):
+        return unfinished["revisions"], True
+    _require_objects(store, revision_ids)
+    snapshot.parent.mkdir(exist_ok=True)
+    snapshot.unlink(missing_ok=True)
+    with store.db:
+        store.set_fact(_UNFINISHED_FACT, {"plan": plan_text, "revisions": revision_ids})
+    return revision_ids, False
+
+
+def _require_objects(store: Store, revision_ids: Sequence[int]) -> None:
+    """From background alone, a model learns to find nothing."""
     if not revision_ids:
-        raise HealLabelError(
+        raise TrainingError(
             "There are no training labels yet. Label some tasks and run `heal-label pull`, or add "
             "frames with --labelled."
         )
-    model, settings = models.current(store), store.settings.training
-    round_number = model.round + 1 if model else 1
-    recipe = Recipe(
-        epochs=settings.epochs if epochs is None else epochs,
-        learning_rate=settings.learning_rate if model else settings.scratch_learning_rate,
-        batch_size=settings.batch_size,
-        seed=store.settings.seed + round_number,
-    )
-    examples = LazySequence(lambda id_: labels.example(store, id_), revision_ids)
-    start = detectors.load_current(store) if model else detectors.first_to_train(store.settings)
-    detector = start.trained(examples, recipe, progress)
-    origin = model.path if model else f"the preset {store.settings.preset}"
-    path = models.add(store, detector, round_number, origin, asdict(recipe), revision_ids)
-    return Trained(round_number, path, len(revision_ids), recipe.epochs)
+    classes, region = store.settings.classes, detectors.region(store)
+    boxes = (labels.get(store, id_).boxes.of_classes(classes) for id_ in revision_ids)
+    if not any(region.contains(x.geometry).any() for x in boxes):
+        raise TrainingError(
+            f"No training label has a box of {' or '.join(classes)} within the model's range, so "
+            "there is nothing to learn yet. Label frames with objects, or check classes and units."
+        )

@@ -12,11 +12,14 @@ from heal_label.detection.detector import Detector, detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
 from heal_label.selection.pairing import fuse
+from heal_label.workspace import models
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.overview import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
 Views = tuple[Boxes, Boxes]
+
+_USUAL_CONFIDENCE = 0.3
 
 
 class Source(Protocol):
@@ -44,8 +47,15 @@ def confident(store: Store, views: Views) -> Views:
 
 
 def pre_annotations(store: Store, views: Views) -> Boxes:
-    boxes = fuse(*views)
-    return boxes[boxes.scores >= store.settings.queue.min_confidence]
+    return worth_showing(store, fuse(*views))
+
+
+def worth_showing(store: Store, boxes: Boxes) -> Boxes:
+    told, model = store.settings.queue.min_confidence, models.current(store)
+    is_ours = model and not store.fact(DETECTIONS_FACT)
+    measured = model.metrics.min_confidences if is_ours and model and model.metrics else {}
+    least = [measured.get(x, _USUAL_CONFIDENCE) if told is None else told for x in boxes.labels]
+    return boxes[boxes.scores >= least]
 
 
 class _OwnModel:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from heal_label.detection.detector import Example
+from heal_label.detection.example import Example
 from heal_label.formats.camera import Camera
 from heal_label.formats.labels import kitti
 from heal_label.formats.labels.records import Outgoing

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from heal_label.detection.detector import Example
+from heal_label.detection.example import Example
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.geometry.region import Region

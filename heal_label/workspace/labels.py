@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from heal_label.detection.detector import Example
+from heal_label.detection.example import Example
 from heal_label.formats.camera import ImageNotes
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
-from heal_label.workspace import frames
+from heal_label.workspace import cameras, frames
 from heal_label.workspace.columns import boxes_from, boxes_text, region_from, region_text
 from heal_label.workspace.store import Store
 
@@ -92,5 +92,10 @@ def current_ids(store: Store, split: str) -> list[int]:
 def example(store: Store, revision_id: int) -> Example:
     """The revision with its frame's points, of which it keeps those that were shown."""
     revision = get(store, revision_id)
-    points = frames.load_points_within(store, frames.get(store, revision.frame), revision.region)
-    return Example(points, revision.boxes, revision.region, revision.classes)
+    frame, passed_over = frames.get(store, revision.frame), list[Region]()
+    if revision.image_notes and (camera := cameras.find(store, frame.id)):
+        # They have no depth, so each stands for all that lies in its direction.
+        camera, rectangles_px = camera.moved(frame.placement), revision.image_notes["dont_care"]
+        passed_over = [camera.between_columns(left, right) for left, _, right, _ in rectangles_px]
+    points = frames.load_points_within(store, frame, revision.region)
+    return Example(points, revision.boxes, revision.region, revision.classes, tuple(passed_over))

@@ -1,31 +1,80 @@
-"""The models of a workspace, each with what it was trained on."""
+"""The models of a workspace, each with what it was trained on and how it did."""
+
+from __future__ import annotations
 
 import json
+import math
+import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
-from heal_label.detection.detector import Detector
+from heal_label.errors import HealLabelError
 from heal_label.geometry.region import Region
 from heal_label.workspace.columns import region_from, region_text
 from heal_label.workspace.overview import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
+if TYPE_CHECKING:
+    from heal_label.detection.detector import Detector
+    from heal_label.detection.evaluation import AveragePrecisions, Evaluation
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """On the validation frames, as they were when the model was last compared with another."""
+
+    frames: int
+    mean_ap: float | None
+    average_precisions: AveragePrecisions
+    min_confidences: dict[str, float]
+    """Of a pre-annotation, for the classes that had enough boxes to tell."""
+
+    @staticmethod
+    def of(evaluation: Evaluation, min_confidences: dict[str, float]) -> Metrics:
+        mean_ap = None if math.isnan(mean := evaluation.mean_ap()) else mean
+        return Metrics(
+            evaluation.frame_count, mean_ap, evaluation.average_precisions(), min_confidences
+        )
+
 
 @dataclass(frozen=True)
 class Model:
-    id: int
     round: int
     path: str
+    is_current: bool
+    origin: str
+    frames: int
+    created_at: str
+    objection: str | None
+    """Why it was not promoted after its training."""
+    metrics: Metrics | None
     region: Region
     second_view: str
 
 
 def current(store: Store) -> Model | None:
-    row = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
-    if row is None:
-        return None
-    region = region_from(row["region"])
-    return Model(row["id"], row["round"], row["path"], region, row["second_view"])
+    return next(iter(_where(store, "is_current")), None)
+
+
+def first(store: Store) -> Model | None:
+    """The one that `init` was given, if any."""
+    return next(iter(_where(store, "round = 0")), None)
+
+
+def every(store: Store) -> list[Model]:
+    return _where(store, "TRUE")
+
+
+def of_round(store: Store, round_number: int) -> Model:
+    for model in every(store):
+        if model.round == round_number:
+            return model
+    raise HealLabelError(f"There is no model of round {round_number}. See `heal-label models`.")
+
+
+def next_round(store: Store) -> int:
+    return int(store.db.execute("SELECT COALESCE(MAX(round), 0) + 1 FROM models").fetchone()[0])
 
 
 def frames_trained_on(store: Store) -> set[str]:
@@ -49,18 +98,57 @@ def add(
     origin: str,
     recipe: Mapping[str, object] | None = None,
     revisions: Sequence[int] = (),
+    metrics: Metrics | None = None,
+    objection: str | None = None,
 ) -> str:
-    """Save a detector as the current model, and return its path."""
+    """Save a detector, as the current model unless there is an objection. Returns its path."""
     path = f"models/round-{round_number}.safetensors"
     with store.new_file(path) as file:
         detector.save(file)
-    settings = json.dumps({**store.settings.model_dump(), "recipe": recipe})
-    region, view = region_text(detector.region), detector.second_view.value
+    row = {
+        "round": round_number,
+        "path": path,
+        "origin": origin,
+        "region": region_text(detector.region),
+        "second_view": detector.second_view.value,
+        "settings": json.dumps({**store.settings.model_dump(), "recipe": recipe}),
+        "revisions": json.dumps(revisions),
+        "metrics": metrics and json.dumps(asdict(metrics)),
+        "objection": objection,
+    }
     with store.db:
-        store.db.execute(
-            """INSERT INTO models (round, path, origin, region, second_view, settings, revisions)
-            VALUES (?, ?, ?, ?, ?, ?, ?)""",
-            [round_number, path, origin, region, view, settings, json.dumps(revisions)],
-        )
-        store.set_fact(DETECTIONS_FACT, None)
+        store.db.execute(f"INSERT INTO models ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+        if not objection:
+            make_current(store, round_number)
     return path
+
+
+def make_current(store: Store, round_number: int) -> None:
+    store.db.execute("UPDATE models SET is_current = (round = ?)", [round_number])
+    store.set_fact(DETECTIONS_FACT, None)
+
+
+def set_metrics(store: Store, model: Model, metrics: Metrics) -> None:
+    """Thresholds that it has stay, unless there are newer ones."""
+    values = asdict(metrics)
+    if model.metrics:
+        values["min_confidences"] = model.metrics.min_confidences | metrics.min_confidences
+    with store.db:
+        query = "UPDATE models SET metrics = ? WHERE round = ?"
+        store.db.execute(query, [json.dumps(values), model.round])
+
+
+def _where(store: Store, condition: str) -> list[Model]:
+    rows = store.db.execute(
+        f"""SELECT round, path, is_current, origin, json_array_length(revisions) AS frames,
+        created_at, objection, metrics, region, second_view
+        FROM models WHERE {condition} ORDER BY round"""
+    )
+    return list(map(_from_row, rows))
+
+
+def _from_row(row: sqlite3.Row) -> Model:
+    columns = dict(row)
+    columns["is_current"], columns["region"] = bool(row["is_current"]), region_from(row["region"])
+    columns["metrics"] = row["metrics"] and Metrics(**json.loads(row["metrics"]))
+    return Model(**columns)

@@ -32,7 +32,7 @@ class Status:
     scored: int
     """Frames in the pool or the queue that the current model has scored."""
     new_labels: int
-    """Training labels that the current model has not seen, or that were taken back since."""
+    """Training labels that the last training did not see, or that were taken back since."""
     untrained_classes: list[str]
     """Those that the first model was not made for, until there has been a training."""
     next: str
@@ -51,6 +51,8 @@ class QueueEntry:
     state: str
     task_id: int | None
     cause: str | None
+    split: str
+    """Only those of "train" are chosen by their score."""
 
 
 def can_score(store: Store) -> bool:
@@ -61,7 +63,7 @@ def scorer_key(store: Store) -> tuple[int | None, str]:
     """All that decides a frame's score: the model, if it is ours, and the rest."""
     if elsewhere := store.fact(DETECTIONS_FACT):
         return None, f"{store.settings.scoring_method} {elsewhere['token']}"
-    (model_id,) = store.db.execute("SELECT MAX(id) FROM models").fetchone()
+    (model_id,) = store.db.execute("SELECT MAX(id) FROM models WHERE is_current").fetchone()
     return model_id, store.settings.scoring_method
 
 
@@ -79,7 +81,8 @@ def needs_scoring(store: Store) -> bool:
 
 def queue(store: Store, limit: int | None) -> list[QueueEntry]:
     rows = store.db.execute(
-        """SELECT frames.id, name, value, frames.state, remote_id, cause FROM frame_states frames
+        """SELECT frames.id, name, value, frames.state, remote_id, cause, split
+        FROM frame_states frames
         LEFT JOIN scores ON scores.frame = frames.id AND scorer = ?
         LEFT JOIN tasks ON tasks.frame = frames.id AND tasks.state IN ('waiting', 'skipped')
         WHERE frames.state IN ('pool', 'queued')
@@ -104,7 +107,8 @@ def status(store: Store) -> Status:
     missing = count("frame_states WHERE is_missing AND state = 'missing'")
     frames["pool"] = count("frames") - sum(frames.values()) - missing - len(skipped)
     elsewhere = store.fact(DETECTIONS_FACT)
-    model = store.db.execute("SELECT * FROM models ORDER BY id DESC LIMIT 1").fetchone()
+    model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
+    newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
     scored = count(
         """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
         AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
@@ -113,23 +117,24 @@ def status(store: Store) -> Status:
     )
     new_labels = count(
         """frames WHERE split = 'train' AND id IN (SELECT frame FROM labels WHERE revision > ?)""",
-        max(json.loads(model["revisions"]), default=0) if model else 0,
+        max(json.loads(newest["revisions"]), default=0) if newest else 0,
     )
-    if model and count(f"{labelled} AND split = 'train'"):  # else there is nothing to train on
+    if newest and count(f"{labelled} AND split = 'train'"):  # else there is nothing to train on
         learnt = "revisions WHERE id IN (SELECT value FROM json_each(?))"
         new_labels += count(
-            f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", model["revisions"]
+            f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", newest["revisions"]
         )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
+    choice = frames["pool"] - count("frame_states WHERE split != 'train' AND state = 'pool'")
 
     if new_labels and not elsewhere:
         step = "Learn from the new labels: heal-label cycle"
-    elif not frames["pool"] and not frames["queued"]:
+    elif not choice and not frames["queued"]:
         step = "Add frames to choose from: heal-label add PATH"
     elif can_score(store) and needs_scoring(store):
         step = "Score the frames with the current model: heal-label score"
-    elif (frames["pool"] and not waiting) or not ranked:
+    elif (choice and not waiting) or not ranked:
         step = "Send the most useful frames to Label Studio: heal-label push"
     else:
         step = "Label the waiting tasks in Label Studio, then: heal-label cycle"

@@ -97,14 +97,22 @@ class Scoring(_Section):
 class Queue(_Section):
     size: PositiveInt = 100
     max_skips: PositiveInt = 2
-    min_confidence: _Share = 0.3
+    min_confidence: _Share | None = None
 
 
 class Training(_Section):
     epochs: PositiveInt = 10
-    learning_rate: PositiveFloat = 0.001
+    minutes: NonNegativeFloat = 0
+    restart: bool = False
+    bank: str = ""
+    learning_rate: PositiveFloat = 0.003
     scratch_learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 2
+
+
+class Validation(_Section):
+    share: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    gap_frames: NonNegativeInt = 20
 
 
 class Serve(_Section):
@@ -122,6 +130,7 @@ class Settings(_Section):
     scoring: Scoring = Scoring()
     queue: Queue = Queue()
     training: Training = Training()
+    validation: Validation = Validation()
     serve: Serve = Serve()
 
     @staticmethod

@@ -22,6 +22,11 @@ def find(store: Store, name: str) -> Source | None:
     return Source(name, (row["darkest"], row["brightest"]), bool(row["is_inferred"]), mount)
 
 
+def names(store: Store) -> list[str]:
+    """Of those that have frames."""
+    return [x for (x,) in store.db.execute("SELECT DISTINCT source FROM frames ORDER BY 1")]
+
+
 def intensity_range(store: Store, name: str) -> tuple[float, float]:
     source = find(store, name)
     assert source is not None, "every frame has its source"

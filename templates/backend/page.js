@@ -33,7 +33,7 @@ function show({ workspace, project_url, status, queue, job, has_cycle, journal }
   Object.assign($("progress"), { hidden: !job, max: job?.total ?? 1, value: job?.done ?? 0 });
   $("cycle").disabled = has_cycle;
 
-  const rows = queue.map((x) => [x.name, x.score?.toFixed(2), x.cause, x.task_id ? `task ${x.task_id}` : x.state]);
+  const rows = queue.map((x) => [x.name, x.score?.toFixed(2), x.cause, x.task_id ? `task ${x.task_id}` : x.split === "train" ? x.state : "reserved"]);
   $("queue").replaceChildren(...rows.map((row) => element("tr", ...row.map((x) => element("td", x ?? "–")))));
   $("journal").replaceChildren(
     ...journal.reverse().map(({ time_s, text, is_problem }) => {

@@ -19,13 +19,14 @@ CREATE TABLE frames (
     position INTEGER NOT NULL,
     placement TEXT,  -- the 4×4 transform from its file's coordinates to ours, if they differ
     camera_view TEXT,  -- labelling is confined to this region, if there is one
-    split TEXT NOT NULL CHECK (split IN ('train', 'val')),
+    split TEXT NOT NULL CHECK (split IN ('train', 'val', 'gap')),  -- a gap parts the two
     is_kept INTEGER NOT NULL,  -- it has a copy in frames/
     is_missing INTEGER NOT NULL  -- it has none, and its file was gone or changed at our last look
 );
 CREATE INDEX frames_in_order ON frames (sequence, position);
 CREATE INDEX frames_by_path ON frames (path);
 CREATE INDEX frames_by_source ON frames (source);
+CREATE INDEX held_out_frames ON frames (split) WHERE split != 'train';
 CREATE INDEX missing_frames ON frames (id) WHERE is_missing;
 
 CREATE TABLE cameras (
@@ -70,16 +71,18 @@ CREATE INDEX revisions_by_frame ON revisions (frame, id, is_retraction);
 CREATE VIEW labels AS
 SELECT frame, MAX(id) AS revision FROM revisions GROUP BY frame HAVING NOT is_retraction;
 
--- The current model is the newest.
 CREATE TABLE models (
     id INTEGER PRIMARY KEY,
-    round INTEGER NOT NULL,
+    round INTEGER NOT NULL UNIQUE,
+    is_current INTEGER NOT NULL DEFAULT FALSE,
     path TEXT NOT NULL,
     origin TEXT NOT NULL,
     region TEXT NOT NULL,
     second_view TEXT NOT NULL,
     settings TEXT NOT NULL,  -- with the recipe and seed that trained it
     revisions TEXT NOT NULL,
+    metrics TEXT,
+    objection TEXT,  -- why it was not promoted
     created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP
 );
 

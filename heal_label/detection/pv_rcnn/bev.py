@@ -47,8 +47,7 @@ class BevMap:
         rows = self.rows[:, *crop]
         dense = self.values.new_zeros(rows.size, self.values.shape[1])
         dense.index_copy_(0, to_tensor(np.flatnonzero(rows >= 0), dense), self.values)
-        # Not left channels last, where the CPU's BatchNorm loses three digits while training.
-        return dense.view(*rows.shape, -1).permute(0, 3, 1, 2).contiguous()
+        return dense.view(*rows.shape, -1).permute(0, 3, 1, 2)
 
     def occupied_crop(self) -> Crop:
         def span(occupied: Ints, length: int) -> slice:

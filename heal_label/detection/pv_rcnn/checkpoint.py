@@ -1,5 +1,6 @@
 """Weights on disk: our own safetensors files, and OpenPCDet's checkpoints."""
 
+import io
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,8 @@ from heal_label.detection.pv_rcnn.network import Network
 from heal_label.errors import HealLabelError
 
 SUFFIX = ".safetensors"
+IN_THE_YAML = "range_min_m", "range_max_m", "voxel_m", "anchors_at_cell_centres", "anchors"
+"""In which a model may differ from OpenPCDet's own, if its YAML is changed to match."""
 _CONFIG_KEY = "heal_label.pv_rcnn"
 
 # OpenPCDet's optimiser state holds NumPy scalars, under either of NumPy's module names.
@@ -53,6 +56,24 @@ def load(path: Path, preset: str) -> Network:
             "checkpoints of OpenPCDet's kitti_models/pv_rcnn.yaml with its three classes."
         ) from None
     return network
+
+
+def for_openpcdet(network: Network) -> bytes:
+    """A checkpoint of its `kitti_models/pv_rcnn.yaml`, in the kernel layout of spconv 2."""
+    full = Config.preset("kitti")
+    if network.config.model_copy(update={x: getattr(full, x) for x in IN_THE_YAML}) != full:
+        raise HealLabelError(
+            "OpenPCDet's backbone has fixed widths, so only a model of the preset 'kitti' or "
+            "'nuscenes' fits it. Export the labels, and train on those in OpenPCDet."
+        )
+    state = {"global_step": torch.zeros(1, dtype=torch.int64)}
+    for name, tensor in network.state_dict().items():
+        # Many of our linear layers are its convolutions of size 1, in two dimensions or in one.
+        is_2d = name.startswith("dense_head.") or ".mlps." in name
+        added = 0 if tensor.ndim != 2 else 2 if is_2d else name.startswith("roi_head.")
+        state[name] = tensor.reshape(tensor.shape + (1,) * added)
+    torch.save({"model_state": state}, content := io.BytesIO())
+    return content.getvalue()
 
 
 def with_classes(network: Network, classes: Sequence[str]) -> Network:

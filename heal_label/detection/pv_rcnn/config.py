@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
+from collections import ChainMap
 from collections.abc import Sequence
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
+from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
 from heal_label.templates import TEMPLATES
 
 BEV_STRIDE = 8
 """Voxels along one side of a BEV cell."""
+
+_MIN_BOXES_FOR_AN_ANCHOR, _FAR_FROM_AN_ANCHOR = 3, 1.3
 
 Channels = Annotated[int, Field(gt=0, multiple_of=16)]  # the CPU kernels take 16 at a time
 Xyz = tuple[float, float, float]
@@ -31,6 +39,25 @@ class Anchor(_Frozen):
     bottom_m: float
     matched_iou: float = 0.5
     unmatched_iou: float = 0.35
+
+    def fitted_to(self, geometry: Floats) -> Anchor:
+        """To their median, if it is far from it. What was learnt is relative to the anchor."""
+        if len(geometry) < _MIN_BOXES_FOR_AN_ANCHOR:
+            return self
+        length_m, width_m, height_m = size_m = (
+            np.median(geometry[:, 3:6], axis=0).round(2).clip(0.01)
+        )
+        if np.abs(np.log(size_m / self.size_m)).max() < math.log(_FAR_FROM_AN_ANCHOR):
+            return self
+        # A small box seldom lies close to the centre of a cell.
+        matched_iou, unmatched_iou = (0.6, 0.45) if length_m * width_m > 3 else (0.4, 0.25)
+        return Anchor(
+            label=self.label,
+            size_m=(length_m, width_m, height_m),
+            bottom_m=round(float(np.median(geometry[:, 2] - geometry[:, 5] / 2)), 2),
+            matched_iou=matched_iou,
+            unmatched_iou=unmatched_iou,
+        )
 
 
 class Pooling(_Frozen):
@@ -101,12 +128,7 @@ class Config(_Frozen):
 
     @staticmethod
     def preset(name: str) -> Config:
-        presets = {path.stem: path for path in (TEMPLATES / "presets").glob("*.toml")}
-        if name not in presets:
-            raise HealLabelError(
-                f"There is no preset {name!r}. Use {' or '.join(sorted(presets))}."
-            )
-        return Config(**tomllib.loads(presets[name].read_text("utf-8")))
+        return Config(**ChainMap(*preset_lineage(name).values()))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -135,6 +157,17 @@ class Config(_Frozen):
     def forward_half(self) -> Config:
         return self.model_copy(update={"range_min_m": (0.0, *self.range_min_m[1:])})
 
+    def reaching(self, reach_m: float) -> Config:
+        """All round, rounded up to a whole grid. No weight depends on the range."""
+        steps_m = (BEV_STRIDE * 2 * x for x in self.voxel_m[:2])
+        x_m, y_m = (round(math.ceil(reach_m / x - 1e-6) * x, 6) for x in steps_m)
+        low, high = (-x_m, -y_m, self.range_min_m[2]), (x_m, y_m, self.range_max_m[2])
+        return self.model_copy(update={"range_min_m": low, "range_max_m": high})
+
+    def with_anchors_for(self, boxes: Boxes) -> Config:
+        anchors = (x.fitted_to(boxes.of_classes([x.label]).geometry) for x in self.anchors)
+        return self.model_copy(update={"anchors": tuple(anchors)})
+
     def with_classes(self, classes: Sequence[str]) -> Config:
         """Known classes keep their anchors, and a new one takes the first class's."""
         known = {anchor.label: anchor for anchor in self.anchors}
@@ -142,3 +175,13 @@ class Config(_Frozen):
             known.get(name, self.anchors[0]).model_copy(update={"label": name}) for name in classes
         )
         return self.model_copy(update={"anchors": tuple(anchors)})
+
+
+def preset_lineage(name: str) -> dict[Path, dict[str, Any]]:
+    """A preset's file and its content, then those of the preset that it is based on."""
+    presets = {path.stem: path for path in (TEMPLATES / "presets").glob("*.toml")}
+    if name not in presets:
+        raise HealLabelError(f"There is no preset {name!r}. Use {' or '.join(sorted(presets))}.")
+    values = tomllib.loads(presets[name].read_text("utf-8"))
+    base = values.pop("based_on", None)
+    return {presets[name]: values} | (preset_lineage(base) if base else {})

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from heal_label.arrays import Points, finite_only
-from heal_label.detection.detector import Example, Recipe, SecondView
+from heal_label.detection.detector import Recipe, SecondView
+from heal_label.detection.example import Example
+from heal_label.detection.pasting import Bank
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.network import Network
+from heal_label.detection.pv_rcnn.objective import loss_of
 from heal_label.detection.pv_rcnn.tensors import to_array
-from heal_label.detection.pv_rcnn.training import train
+from heal_label.detection.training import has_fast_bfloat16, train
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.overlap import suppress
@@ -27,7 +29,7 @@ from heal_label.progress import Progress, silent
 
 class PvRcnn:
     def __init__(self, network: Network, device: str = "auto") -> None:
-        self.network = network.to(_usable_device(device)).eval()
+        self.network = network.to(usable_device(device)).eval()
 
     @staticmethod
     def untrained(config: Config, seed: int, device: str = "auto") -> PvRcnn:
@@ -68,10 +70,18 @@ class PvRcnn:
         return boxes[suppress(boxes.geometry, boxes.scores, config.max_iou, len(boxes))]
 
     def trained(
-        self, examples: Sequence[Example], recipe: Recipe, progress: Progress = silent
+        self,
+        examples: Sequence[Example],
+        recipe: Recipe,
+        progress: Progress = silent,
+        bank: Bank | None = None,
+        snapshot: Path | None = None,
     ) -> PvRcnn:
-        network = copy.deepcopy(self.network)
-        train(network, examples, recipe, progress)
+        config = self.network.config
+        network = self._copy_with(config.with_anchors_for(bank.boxes) if bank else config)
+        network.is_mixed_precision = has_fast_bfloat16(network.device)
+        train(network, partial(loss_of, network, bank), examples, recipe, progress, snapshot)
+        network.is_mixed_precision = False
         return PvRcnn(network, str(network.device))
 
     def with_classes(self, classes: Sequence[str]) -> PvRcnn:
@@ -79,8 +89,20 @@ class PvRcnn:
             return self
         return PvRcnn(checkpoint.with_classes(self.network, classes), str(self.network.device))
 
+    def reaching(self, reach_m: float) -> PvRcnn:
+        config = self.network.config.reaching(reach_m)
+        if config == self.network.config:
+            return self
+        return PvRcnn(self._copy_with(config), str(self.network.device))
+
     def save(self, path: Path) -> None:
         checkpoint.save(self.network, path)
+
+    def _copy_with(self, config: Config) -> Network:
+        """The config may differ only in what no weight's shape depends on."""
+        network = PvRcnn.untrained(config, 0, str(self.network.device)).network
+        network.load_state_dict(self.network.state_dict())
+        return network
 
     @cached_property
     def _for_inference(self) -> Network:
@@ -92,7 +114,7 @@ def load_detector(path: Path | str, preset: str = "kitti", device: str = "auto")
     return PvRcnn(checkpoint.load(Path(path), preset), device)
 
 
-def _usable_device(name: str) -> torch.device:
+def usable_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

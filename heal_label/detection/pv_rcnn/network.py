@@ -28,6 +28,9 @@ class Encoding:
 
 
 class Network(nn.Module):
+    is_mixed_precision = False
+    """For the BEV network alone. The other stages handle positions, which need every digit."""
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config, self.anchor_grid = config, anchor_grid(config)
@@ -59,7 +62,14 @@ class Network(nn.Module):
     def predict_anchors(self, bev: BevMap) -> AnchorPredictions:
         # Camera-view frames fill half of an all-round map at most, and the rest teaches nothing.
         crop = bev.occupied_crop() if self.training and self.config.sees_all_round else WHOLE
-        features = self.backbone_2d(bev.dense(crop))
+        dense = bev.dense(crop)
+        if self.is_mixed_precision:
+            with torch.autocast(self.device.type, torch.bfloat16):
+                dense = dense.to(torch.bfloat16, memory_format=torch.channels_last)
+                features = self.backbone_2d(dense).float()
+        else:
+            # Not left channels last, where the CPU's BatchNorm loses three digits while training.
+            features = self.backbone_2d(dense.contiguous())
         predictions: AnchorPredictions = self.dense_head(features, self.anchor_grid[crop])
         return predictions
 

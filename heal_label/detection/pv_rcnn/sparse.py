@@ -119,11 +119,11 @@ class _CpuConvolution(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None]:
         features, taps = context.saved_tensors
         gradient = gradients[0].contiguous()
-        of_taps, of_features = torch.zeros(taps.shape), None
+        of_taps, of_features = torch.zeros(torch.get_num_threads(), *taps.shape), None
         products.add_weight_gradient(
             of_taps.numpy(), to_array(features), context.table, to_array(gradient)
         )
         if context.needs_input_grad[0]:
             table = products.transpose_table(context.table, len(features))
             of_features = _convolve_on_cpu(gradient, taps.mT, table)
-        return of_features, of_taps, None
+        return of_features, of_taps.sum(0), None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.detector import LOOKALIKES, Example
+from heal_label.detection.example import LOOKALIKES, Example
 from heal_label.detection.pv_rcnn.config import Anchor, Config
 from heal_label.geometry.boxes import wrap_angle
 from heal_label.geometry.overlap import iou_3d, points_in_boxes
@@ -32,6 +32,7 @@ class Truth:
     """For each of the model's classes, whether the annotator was asked for it."""
     region: Region
     lookalikes: Floats
+    passed_over: tuple[Region, ...]
 
     @staticmethod
     def of(example: Example, config: Config) -> Truth:
@@ -45,6 +46,7 @@ class Truth:
             np.isin(classes, example.classes),
             example.region,
             example.boxes.of_classes(lookalikes).geometry,
+            example.passed_over,
         )
 
     def vouches_for(self, rows: Floats) -> Mask:
@@ -52,6 +54,8 @@ class Truth:
         columns = self.lookalikes.copy()
         columns[:, 5] = np.inf
         vouched: Mask = self.region.contains(rows) & ~points_in_boxes(rows, columns).any(0)
+        for region in self.passed_over:
+            vouched &= ~region.contains(rows)
         return vouched
 
 

@@ -118,12 +118,12 @@ def convolve(
 
 
 @kernel
-def _add_tap_gradient(
-    total: Floats, features: Floats, table: Ints, out_gradient: Floats, tap: int
+def _add_block_gradient(
+    totals: Floats, features: Floats, table: Ints, out_gradient: Floats, start: int
 ) -> None:
     outputs, inputs = np.empty(_ROWS_PER_BLOCK, np.int32), np.empty(_ROWS_PER_BLOCK, np.int32)
-    for start in range(0, len(table), _ROWS_PER_BLOCK):
-        count = _pairs(table, tap, start, outputs, inputs)
+    for tap in range(len(totals)):
+        total, count = totals[tap], _pairs(table, tap, start, outputs, inputs)
         for column in range(0, total.shape[1], LANES):
             for c in range(0, len(total), 4):
                 w0, w1 = load(total, c, column), load(total, c + 1, column)
@@ -141,10 +141,14 @@ def _add_tap_gradient(
 
 
 @parallel_kernel
-def add_weight_gradient(total: Floats, features: Floats, table: Ints, out_gradient: Floats) -> None:
-    """Add the gradient of `convolve` to `total` (taps, in, out); `in` is a multiple of 4."""
-    for tap in prange(len(total)):
-        _add_tap_gradient(total[tap], features, table, out_gradient, int(tap))
+def add_weight_gradient(parts: Floats, features: Floats, table: Ints, out_gradient: Floats) -> None:
+    """Add the gradient of `convolve` to `parts` (any count, taps, in, out), whose sum it then is.
+
+    Each part goes to one thread. `in` is a multiple of 4.
+    """
+    for part in prange(len(parts)):
+        for start in range(part * _ROWS_PER_BLOCK, len(table), len(parts) * _ROWS_PER_BLOCK):
+            _add_block_gradient(parts[part], features, table, out_gradient, start)
 
 
 @kernel

@@ -1,0 +1,138 @@
+"""The training loop, for any PyTorch network."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from heal_label.detection.detector import TRAINING, Recipe
+from heal_label.detection.example import Example
+from heal_label.errors import TrainingError
+from heal_label.progress import Progress
+
+Loss = Callable[[Sequence[Example], np.random.Generator], Tensor | None]
+"""Of a batch as it was labelled. None if there is nothing in it to learn from."""
+
+_WEIGHT_DECAY = 0.01
+_MAX_GRADIENT_NORM = 10.0
+_WARM_UP_SHARE = 0.3
+_STEPS_FOR_THE_FULL_RATE = 150
+_SNAPSHOT_EVERY_S = 30
+
+
+@dataclass
+class _Position:
+    step: int = 0
+    seconds: float = 0.0
+    has_learnt: bool = False
+
+
+def train(
+    network: nn.Module,
+    loss_of: Loss,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    progress: Progress,
+    snapshot: Path | None,
+) -> None:
+    """In place. It goes on from the snapshot if there is one, and renews that now and then."""
+    optimiser = torch.optim.AdamW(
+        network.parameters(), betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    at = _restored(network, optimiser, snapshot) if snapshot and snapshot.exists() else _Position()
+    steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
+    # A tick is a second of a time budget, or else a step.
+    ticks = math.ceil(60 * recipe.minutes) or recipe.epochs * steps_per_epoch
+
+    def ticks_done() -> float:
+        return at.seconds if recipe.minutes else at.step
+
+    def take_step() -> None:
+        # Seeded by its number alone, so that a run that was resumed equals one that was not.
+        epoch, place = divmod(at.step, steps_per_epoch)
+        order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(examples))
+        random = np.random.default_rng([recipe.seed, 1, at.step])
+        torch.manual_seed(random.integers(2**63))
+        ticks_a_step = at.seconds / at.step if recipe.minutes and at.step else 1
+        _track_statistics(network, steps := ticks / ticks_a_step)
+        chosen = order[place * recipe.batch_size :][: recipe.batch_size]
+        if (loss := loss_of([examples[i] for i in chosen], random)) is not None:
+            share = _one_cycle(min((ticks_done() + ticks_a_step / 2) / ticks, 1))
+            # A short run has no time to recover from a high peak.
+            share *= math.sqrt(min(steps / _STEPS_FOR_THE_FULL_RATE, 1))
+            _descend(network, optimiser, loss, recipe.learning_rate * share)
+            at.has_learnt = True
+
+    network.train()
+    saved_at_s = at.seconds
+    with torch.random.fork_rng(devices=[]):
+        for tick in progress(range(int(ticks_done()), ticks), TRAINING):
+            while ticks_done() < tick + 1:
+                started = time.monotonic()
+                take_step()
+                at.step, at.seconds = at.step + 1, at.seconds + time.monotonic() - started
+            if snapshot and at.seconds - saved_at_s >= _SNAPSHOT_EVERY_S:
+                _save(network, optimiser, at, snapshot)
+                saved_at_s = at.seconds
+    if not at.has_learnt:
+        raise TrainingError(
+            "No labelled frame has enough points within the model's range, so there is nothing "
+            "to learn from. Label other frames."
+        )
+    require_finite(*network.state_dict().values())
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def require_finite(*tensors: Tensor) -> None:
+    if not all(x.isfinite().all() for x in tensors):
+        raise TrainingError(
+            "Training diverged, and the current model stays. Lower the learning rate."
+        )
+
+
+def _descend(network: nn.Module, optimiser: torch.optim.AdamW, loss: Tensor, rate: float) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    require_finite(loss + nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM))
+    optimiser.param_groups[0]["lr"] = rate
+    optimiser.step()
+
+
+def _one_cycle(done: float) -> float:
+    """The share of the peak rate: from a tenth up to all of it, then down to none."""
+    if done < _WARM_UP_SHARE:
+        return 0.55 - 0.45 * math.cos(math.pi * done / _WARM_UP_SHARE)
+    return 0.5 + 0.5 * math.cos(math.pi * (done - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))
+
+
+def _track_statistics(network: nn.Module, steps: float) -> None:
+    """Average BatchNorm over the last tenth of the run, so that a short run's keeps up."""
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            module.momentum = min(max(10 / steps, 0.01), 0.1)
+
+
+def _save(network: nn.Module, optimiser: torch.optim.AdamW, at: _Position, path: Path) -> None:
+    with (partial := path.with_suffix(".partial")).open("wb") as file:
+        torch.save([network.state_dict(), optimiser.state_dict(), asdict(at)], file)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _restored(network: nn.Module, optimiser: torch.optim.AdamW, path: Path) -> _Position:
+    weights, moments, position = torch.load(path, map_location="cpu", weights_only=True)
+    network.load_state_dict(weights)
+    optimiser.load_state_dict(moments)
+    return _Position(**position)

@@ -1,0 +1,110 @@
+"""Finding what would keep the loop from working well."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from heal_label.arrays import Points
+from heal_label.errors import HealLabelError
+from heal_label.geometry.ground import GROUND_M
+from heal_label.geometry.levelling import find_stance
+from heal_label.loop import detectors, project
+from heal_label.loop.annotation_tool import AnnotationTool
+from heal_label.loop.reports import Check, Diagnosis
+from heal_label.selection.first_batch import spread_out
+from heal_label.workspace import frames, models, sources
+from heal_label.workspace.store import Store
+
+_FRAMES_A_SOURCE = 5
+_MIN_FREE_BYTES = 2**30
+_USUAL_REACH_M = 3, 300  # of nine points in ten
+_MAX_TILT_DEG, _OTHER_AXIS_DEG, _MAX_GROUND_OFFSET_M = 4, 60, 0.4
+_MIN_INSIDE = 0.25
+
+
+def examine(store: Store, connect: Callable[[], AnnotationTool]) -> Diagnosis:
+    examinations = {
+        "Disk": partial(_disk, store),
+        "Model and device": partial(_model, store),
+        "Label Studio": partial(_server, store, connect),
+    } | {f"Scans {name}": partial(_scans, store, name) for name in sources.names(store)}
+    checks = []
+    for subject, examination in examinations.items():
+        try:
+            checks.append(Check(subject, True, examination()))
+        except HealLabelError as problem:
+            checks.append(Check(subject, False, str(problem)))
+    return Diagnosis(checks)
+
+
+def _disk(store: Store) -> str:
+    free_bytes = shutil.disk_usage(store.root).free
+    if free_bytes < _MIN_FREE_BYTES:
+        raise HealLabelError(f"Only {free_bytes / 1e6:,.0f} MB are free. Make room.")
+    if (verdict := store.db.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+        raise HealLabelError(f"The database is damaged: {verdict}. Restore it from a backup.")
+    return f"{free_bytes / 1e9:,.0f} GB are free, and the database is sound."
+
+
+def _model(store: Store) -> str:
+    from heal_label.detection.pv_rcnn.detector import usable_device
+
+    device = usable_device(store.settings.device)
+    if not (model := models.current(store)):
+        return f"There is no model yet. It will run on {device}."
+    detectors.load_model(store, model)
+    return f"{model.path} loads on {device}."
+
+
+def _server(store: Store, connect: Callable[[], AnnotationTool]) -> str:
+    tool = connect()
+    if not project.exists(store):
+        return "It accepts the token. The first push will make the project."
+    return f"The project is at {project.open_existing(store, tool)}"
+
+
+def _scans(store: Store, source: str) -> str:
+    """As the model sees them: after the mount, and on the source's scale of intensity."""
+    chosen = spread_out(frames.of_source(store, source))[:_FRAMES_A_SOURCE]
+    findings = [dict(_faults(store, frames.load_points(store, frame))) for frame in chosen]
+    # One frame may be in a tunnel or on a ramp.
+    counts = Counter(kind for found in findings for kind in found)
+    usual = {k: text for x in findings for k, text in x.items() if 2 * counts[k] > len(chosen)}
+    if usual:
+        raise HealLabelError(" ".join(usual.values()))
+    return f"Units, axes, ground and intensity suit the model, in {len(chosen)} sampled."
+
+
+def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
+    if not np.ptp(points[:, 3]):
+        yield "intensity", "All points have the same intensity, which a model may miss."
+    elif (median := np.median(points[:, 3])) > 0.95 or np.quantile(points[:, 3], 0.95) < 0.05:
+        shade = "white" if median > 0.95 else "black"
+        yield "intensity", f"The intensity is nearly all {shade}. Add them with --intensity-range."
+
+    reach = np.quantile(np.linalg.norm(points[:, :3], axis=1), 0.9)
+    if not _USUAL_REACH_M[0] < reach < _USUAL_REACH_M[1]:
+        yield "units", f"Most points lie within {reach:,.1f} of the origin. Convert them to metres."
+    elif (stance := find_stance(points[:, :3])) is None:
+        yield "ground", "No ground shows near the origin. Check that the units are metres."
+    elif fault := _fault_of_stance(stance.tilt_deg, stance.origin_height_m):
+        mount = ",".join(f"{x:g}" for x in stance.mount)
+        yield "stance", f"{fault} If they have no mount yet, add them again with --mount={mount}."
+    elif (inside := detectors.region(store).contains(points).mean()) < _MIN_INSIDE:
+        yield (
+            "range",
+            f"Only {inside:.0%} of the points lie within the model's range. Check x and y.",
+        )
+
+
+def _fault_of_stance(tilt_deg: float, origin_height_m: float) -> str | None:
+    if tilt_deg > _OTHER_AXIS_DEG:
+        return "The z axis does not point up."
+    if tilt_deg > _MAX_TILT_DEG:
+        return f"The ground is tilted by {tilt_deg:.0f}°."
+    if abs(origin_height_m + GROUND_M) > _MAX_GROUND_OFFSET_M:
+        return f"The ground is at z = {-origin_height_m:.1f} m, and the model expects {GROUND_M}."
+    return None

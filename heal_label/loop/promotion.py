@@ -1,0 +1,64 @@
+"""Whether a new model takes the place of the current one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from heal_label.detection.detector import Detector
+from heal_label.detection.evaluation import Evaluation, interval
+from heal_label.loop.evaluate import judged, pre_annotation_confidences
+from heal_label.progress import Progress
+from heal_label.selection.first_batch import spread_out
+from heal_label.workspace import labels
+from heal_label.workspace.models import Metrics
+from heal_label.workspace.store import Store
+
+_MIN_FRAMES_FOR_AN_INTERVAL = 5
+_TRAINING_FRAMES = 20
+_SLIGHT, _STEEP = 2, 10  # points of mean AP
+
+
+@dataclass(frozen=True)
+class Verdict:
+    objection: str | None = None
+    """Why it is not promoted."""
+    new: Metrics | None = None
+    old: Metrics | None = None
+    """This and `new` are None without validation frames."""
+
+
+def verdict_on(
+    store: Store, new: Detector, old: Detector | None, learnt: Sequence[int], progress: Progress
+) -> Verdict:
+    held_out = labels.current_ids(store, "val")
+    if not held_out and old is None:
+        return Verdict()
+    # What it has learnt from cannot show that it is better, but can show that it is broken.
+    ids = held_out or spread_out(learnt)[:_TRAINING_FRAMES]
+    after = judged(store, new, ids, progress)
+    before = judged(store, old, ids, progress) if old else None
+    objection = objection_to(after, before, is_held_out=bool(held_out)) if before else None
+    if not held_out:
+        return Verdict(objection)
+
+    def metrics(evaluation: Evaluation, detector: Detector, is_current: bool) -> Metrics:
+        confidences = (
+            pre_annotation_confidences(store, detector, ids, progress) if is_current else {}
+        )
+        return Metrics.of(evaluation, confidences)
+
+    return Verdict(
+        objection,
+        metrics(after, new, is_current=not objection),
+        metrics(before, old, is_current=bool(objection)) if before and old else None,
+    )
+
+
+def objection_to(after: Evaluation, before: Evaluation, is_held_out: bool) -> str | None:
+    was, now = before.mean_ap(), after.mean_ap()
+    is_worse = was - now > _STEEP and now < was / 2
+    if is_held_out and after.frame_count >= _MIN_FRAMES_FOR_AN_INTERVAL and was - now > _SLIGHT:
+        # Both on the same samples, so that which frames are hard cancels out.
+        gains = interval([after.mean_ap(x) - before.mean_ap(x) for x in after.resamples()])
+        is_worse |= gains is not None and gains[1] < 0
+    frames = "validation" if is_held_out else "its training"
+    return f"mean AP on {frames} frames fell from {was:.1f} to {now:.1f}" if is_worse else None
