@@ -25,6 +25,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/tasks.py
 	$(BIN)/python benchmarks/serve.py
+	$(BIN)/python benchmarks/evaluation.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200

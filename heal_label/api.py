@@ -14,7 +14,7 @@ from heal_label.errors import HealLabelError, TrainingError
 from heal_label.loop import reports
 from heal_label.progress import Progress, silent
 from heal_label.workspace import overview
-from heal_label.workspace.settings import Input
+from heal_label.workspace.settings import OWN_BACKEND, Input
 from heal_label.workspace.store import Store
 
 if TYPE_CHECKING:
@@ -39,12 +39,16 @@ class Workspace:
         classes: Sequence[str] | None = None,
         checkpoint: Path | str | None = None,
         progress: Progress = silent,
+        backend: str = OWN_BACKEND,
     ) -> Workspace:
-        """The preset defaults to `kitti-small`, or to `kitti` for an OpenPCDet checkpoint."""
+        """The preset defaults to `kitti-small`, or to `kitti` for an OpenPCDet checkpoint.
+
+        It may be the path of an OpenPCDet YAML, which the back end "openpcdet" needs.
+        """
         from heal_label.loop.init import init
 
         weights = None if checkpoint is None else Path(checkpoint)
-        return Workspace(init(Path(folder), preset, classes, weights), progress)
+        return Workspace(init(Path(folder), preset, classes, weights, backend), progress)
 
     @staticmethod
     def open(folder: Path | str, progress: Progress = silent) -> Workspace:

@@ -90,7 +90,9 @@ def test_a_later_class_gets_its_anchor_and_the_others_keep_theirs(workspace, tmp
 def test_nuscenes_trains_scores_and_exports(cli, zoo, tmp_path):
     (path,) = (zoo / "nuscenes").glob("*.bin")
     points = hl.read_points(path)
-    samples.save(tmp_path / "set/points/1.npy", points[np.hypot(points[:, 0] - 9, points[:, 1] + 3) < 5])
+    samples.save(
+        tmp_path / "set/points/1.npy", points[np.hypot(points[:, 0] - 9, points[:, 1] + 3) < 5]
+    )
     samples.write(tmp_path / "set/labels/1.txt", "9 -3 -1 4.6 2 1.7 0 car")
     cli("init", "--preset", "nuscenes")
     cli("add", tmp_path / "set", "--labelled")

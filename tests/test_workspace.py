@@ -127,7 +127,7 @@ class TestRefusals:
             (["train", "--epochs", "1", "--minutes", "1"], "either the epochs"),
             (["rollback"], "no model before"),
             (["rollback", "7"], "no model of round 7"),
-            (["export-model", "out.pth"], "only a model of the preset 'kitti'"),
+            (["export-model", "out.pth"], "has fixed widths"),
             (["train"], "no training labels"),
             (["evaluate"], "no validation frames"),
             (["export", "--format", "openpcdet", "out"], "no labels"),
@@ -206,7 +206,7 @@ def test_settings_as_windows_saves_them(workspace):
 
 
 def test_the_settings_file_shows_the_true_defaults():
-    text = initial_text("kitti", ['a "b"', "Fußgänger"])
+    text = initial_text("kitti", ['a "b"', "Fußgänger"], "own")
     uncommented = "\n".join(x.removeprefix("# ") if " = " in x else x for x in text.splitlines())
     assert Settings.parse(uncommented, "") == Settings(
         preset="kitti", classes=('a "b"', "Fußgänger")

@@ -30,25 +30,36 @@ _max_seconds = click.option(
 @click.command()
 @click.option(
     "--preset",
-    metavar="kitti|kitti-small|nuscenes|auto",
+    metavar="kitti|kitti-small|nuscenes|auto|YAML",
     help="The full PV-RCNN; one sized for a CPU, with starter weights; the full one for nuScenes; "
-    "or the small one fitted to your sensor. "
+    "the small one fitted to your sensor; or an OpenPCDet YAML. "
     "[default: kitti-small, or kitti with a .pth]",
 )
 @click.option("--classes", metavar="A,B", help="What to label. [default: Car,Pedestrian,Cyclist]")
 @click.option("--checkpoint", type=PATH, help="An OpenPCDet .pth or a heal-label .safetensors.")
-def init(preset: str | None, classes: str | None, checkpoint: Path | None) -> None:
+@click.option(
+    "--backend",
+    default="own",
+    metavar="own|openpcdet",
+    help="Who runs the YAML: our PV-RCNN, or an installed pcdet. [default: own]",
+)
+def init(preset: str | None, classes: str | None, checkpoint: Path | None, backend: str) -> None:
     """Make a workspace."""
     from heal_label.api import Workspace
+    from heal_label.formats.openpcdet_yaml import is_yaml
 
     names = None if classes is None else [name.strip() for name in classes.split(",")]
-    workspace = Workspace.init(named_folder() or Path(), preset, names, checkpoint)
+    workspace = Workspace.init(named_folder() or Path(), preset, names, checkpoint, backend=backend)
     status = workspace.status()
     click.echo(f"Made a workspace in {workspace.root}")
     if status.second_view:
         click.echo(f"HeAL's second view is {wording.second_view(status.second_view)}.")
     else:
         click.echo("It has no model yet: the first will be trained on your first labels.")
+    if preset and is_yaml(preset):
+        click.echo(
+            "Training follows heal-label.toml, not the YAML's OPTIMIZATION and DATA_AUGMENTOR."
+        )
     if status.untrained_classes:
         click.echo(
             f"The model cannot find {', '.join(status.untrained_classes)} until it is trained."

@@ -17,6 +17,8 @@ from heal_label.geometry.region import Region
 from heal_label.progress import Progress
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from heal_label.detection.pasting import Bank
 
 TRAINING = "Training"
@@ -74,7 +76,13 @@ class Detector(Protocol):
         `snapshot` is a file for its progress, from which the same call goes on after a kill.
         """
 
+    def with_classes(self, classes: Sequence[str]) -> Detector:
+        """One for these classes, which keeps what it has learnt about those that it knows."""
+
     def save(self, path: Path) -> None: ...
+
+    def openpcdet_state(self) -> dict[str, Tensor]:
+        """Its weights by OpenPCDet's names, and in its shapes."""
 
 
 def detect_both_views(detector: Detector, points: Points) -> tuple[Boxes, Boxes]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from heal_label.arrays import Points
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
+from heal_label.geometry.overlap import points_in_boxes
 from heal_label.geometry.region import Region
 
 LOOKALIKES = {"Car": "Van", "Pedestrian": "Person_sitting"}
@@ -32,3 +34,14 @@ class Example:
             self.classes,
             tuple(map(motion.region, self.passed_over)),
         )
+
+    def lookalikes(self, classes: Sequence[str]) -> Boxes:
+        return self.boxes.of_classes({LOOKALIKES.get(x, x) for x in classes} - set(classes))
+
+    def erased(self, classes: Sequence[str]) -> Example:
+        """Without the points that may be of an unlabelled object: for a loss that ignores none."""
+        is_doubtful = points_in_boxes(self.points, self.lookalikes(classes).geometry).any(0)
+        for region in self.passed_over:
+            is_doubtful |= region.contains(self.points)
+        is_labelled = points_in_boxes(self.points, self.boxes.of_classes(classes).geometry)
+        return replace(self, points=self.points[~is_doubtful | is_labelled.any(0)])

@@ -3,39 +3,87 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from heal_label.detection.detector import Detector
 from heal_label.detection.pv_rcnn.config import Config, preset_lineage
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml, region_of
 from heal_label.geometry.region import Region
 from heal_label.workspace import models
-from heal_label.workspace.settings import FILE_NAME
+from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND
 from heal_label.workspace.store import Store
-
-if TYPE_CHECKING:
-    from heal_label.detection.pv_rcnn.detector import PvRcnn
 
 AUTO, REACH_FACT = "auto", "reach_m"
 """The preset that is fitted to the sensor, and how far it has been found to see."""
 
 
-def preset_classes(preset: str) -> tuple[str, ...]:
-    return Config.preset(preset).classes
+@dataclass(frozen=True)
+class Blueprint:
+    """A kind of detector. It takes no PyTorch to tell its classes and its region."""
+
+    preset: str
+    """A name, or the path of an OpenPCDet YAML."""
+    backend: str = OWN_BACKEND
+    reach_m: float | None = None
+
+    @staticmethod
+    def of(store: Store) -> Blueprint:
+        preset = store.settings.preset
+        preset = str(store.root / preset) if is_yaml(preset) else preset
+        return Blueprint(preset, store.settings.backend, store.fact(REACH_FACT))
+
+    def __post_init__(self) -> None:
+        if self.backend != OWN_BACKEND and not is_yaml(self.preset):
+            raise HealLabelError(f"The back end {self.backend} needs its YAML as the preset.")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if self.backend == OWN_BACKEND:
+            return self.config.classes
+        return tuple(read_yaml(Path(self.preset))["CLASS_NAMES"])
+
+    @property
+    def region(self) -> Region:
+        if self.backend == OWN_BACKEND:
+            return self.config.region
+        return region_of(read_yaml(Path(self.preset)))
+
+    @property
+    def config(self) -> Config:
+        """Of our own PV-RCNN."""
+        config = Config.preset(self.preset)
+        return config.reaching(self.reach_m) if self.reach_m else config
+
+    def build(self, weights: Path | None, device: str, seed: int = 0) -> Detector:
+        """Untrained if there are no weights."""
+        if self.backend != OWN_BACKEND:
+            from importlib.metadata import entry_points
+
+            # Found by name, so that the core imports no integration.
+            load = entry_points(group="heal_label.backends")[self.backend].load()
+            detector: Detector = load(Path(self.preset), weights, device, seed)
+            return detector
+        from heal_label.detection.pv_rcnn.detector import PvRcnn, load_detector
+
+        if weights is None:
+            return PvRcnn.untrained(self.config, seed, device)
+        loaded = load_detector(weights, self.preset, device)
+        return loaded.reaching(self.reach_m) if self.reach_m else loaded
 
 
 def starter_weights(preset: str) -> Path | None:
-    paths = (x.with_suffix(".safetensors") for x in preset_lineage(preset))
+    paths = (
+        [] if is_yaml(preset) else [x.with_suffix(".safetensors") for x in preset_lineage(preset)]
+    )
     return next(filter(Path.is_file, paths), None)
 
 
 def region(store: Store) -> Region:
     """Where the current model sees, or where the first one will."""
-    model, preset = models.current(store), store.settings.preset
-    if (reach_m := store.fact(REACH_FACT)) and not (model and model.round):
-        return Config.preset(preset).reaching(reach_m).region
-    return model.region if model else Config.preset(preset).region
+    model, blueprint = models.current(store), Blueprint.of(store)
+    return model.region if model and (model.round or not blueprint.reach_m) else blueprint.region
 
 
 def require_model(store: Store) -> models.Model:
@@ -54,7 +102,7 @@ def load_current(store: Store) -> Detector:
 
 def load_model(store: Store, model: models.Model) -> Detector:
     settings = store.settings
-    detector = load(store.root / model.path, settings.preset, settings.device)
+    detector = Blueprint.of(store).build(store.root / model.path, settings.device)
     for name, known in zip(
         settings.classes, respelt(settings.classes, detector.classes), strict=True
     ):
@@ -62,29 +110,15 @@ def load_model(store: Store, model: models.Model) -> Detector:
             raise HealLabelError(
                 f"The model knows {name!r} as {known!r}. Spell it so in {FILE_NAME}."
             )
-    return _adapted(store, detector)
-
-
-def load(path: Path, preset: str, device: str) -> PvRcnn:
-    from heal_label.detection.pv_rcnn.detector import load_detector  # `add` needs no PyTorch
-
-    return load_detector(path, preset, device)
+    return detector.with_classes(settings.classes)
 
 
 def first_to_train(store: Store) -> Detector:
     """For a workspace with no model. Starter weights help even with classes they never saw."""
-    from heal_label.detection.pv_rcnn.detector import PvRcnn
-
     settings = store.settings
-    if weights := starter_weights(settings.preset):
-        return _adapted(store, load(weights, settings.preset, settings.device))
-    config = Config.preset(settings.preset).with_classes(settings.classes)
-    return PvRcnn.untrained(config, settings.seed, settings.device)
-
-
-def _adapted(store: Store, detector: PvRcnn) -> PvRcnn:
-    detector, reach_m = detector.with_classes(store.settings.classes), store.fact(REACH_FACT)
-    return detector.reaching(reach_m) if reach_m else detector
+    weights = starter_weights(settings.preset)
+    detector = Blueprint.of(store).build(weights, settings.device, settings.seed)
+    return detector.with_classes(settings.classes)
 
 
 def respelt(classes: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -3,30 +3,43 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml
 from heal_label.loop import detectors
 from heal_label.workspace import frames, models, settings
 from heal_label.workspace.overview import UNTRAINED_FACT
 from heal_label.workspace.store import DATABASE_NAME, Store
 
+_YAML = "model.yaml"
+
 
 def init(
-    root: Path, preset: str | None, classes: Sequence[str] | None, checkpoint: Path | None
+    root: Path,
+    preset: str | None,
+    classes: Sequence[str] | None,
+    checkpoint: Path | None,
+    backend: str,
 ) -> Store:
     if (root / settings.FILE_NAME).exists():
         raise HealLabelError(f"{root.resolve()} is a workspace already. Name another with -w.")
     preset = preset or (
         "kitti" if checkpoint and checkpoint.suffix != ".safetensors" else "kitti-small"
     )
+    if backend not in settings.BACKENDS:
+        raise HealLabelError(f"The back end is {' or '.join(settings.BACKENDS)}, not {backend!r}.")
     if checkpoint and preset == detectors.AUTO:
         raise HealLabelError("The preset 'auto' begins from the starter weights, not a checkpoint.")
-    known = detectors.preset_classes(preset)
-    weights = checkpoint or detectors.starter_weights(preset)
-    detector = detectors.load(weights, preset, "cpu") if weights else None
-    known = detector.classes if detector else known
+    blueprint = detectors.Blueprint(preset, backend)
+    known, weights = blueprint.classes, checkpoint or detectors.starter_weights(preset)
+    # Another back end is tried even without weights, to show now what it lacks.
+    built = blueprint.build(weights, "cpu") if weights or backend != settings.OWN_BACKEND else None
+    known = built.classes if built else known
     classes = known if classes is None else detectors.respelt(classes, known)
-    text = settings.initial_text(preset, classes)
+    text = settings.initial_text(_YAML if is_yaml(preset) else preset, classes, backend)
     chosen = settings.Settings.parse(text, "the classes")
+    detector = built.with_classes(classes) if built else None
     untrained = [name for name in classes if name not in known]
     useful = len(untrained) < len(classes)
     if checkpoint and not useful:
@@ -41,10 +54,18 @@ def init(
                 "file, or name another folder with -w."
             )
         models.forget_all(store)  # the first of an `init` that was cut short
-        if detector and useful:
+        if detector and weights and useful:
             store.set_fact(UNTRAINED_FACT, untrained)
             origin = checkpoint.name if checkpoint else "starter weights"
-            models.add(store, detector.with_classes(classes), 0, origin)
+            models.add(store, detector, 0, origin)
+        if is_yaml(preset):
+            with store.new_file(_YAML) as file:
+                file.write_text(
+                    yaml.safe_dump(
+                        read_yaml(Path(preset)), sort_keys=False, default_flow_style=None
+                    ),
+                    "utf-8",
+                )
         with store.new_file(settings.FILE_NAME) as file:
             file.write_text(text, "utf-8")
     return store

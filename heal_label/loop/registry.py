@@ -3,8 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from heal_label.detection.pv_rcnn.config import Config
+from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
 from heal_label.workspace import models
 from heal_label.workspace.models import Model
@@ -26,20 +30,22 @@ def roll_back(store: Store, round_number: int | None) -> Model:
 
 
 def export_model(store: Store, path: Path, round_number: int | None) -> dict[str, Any]:
-    """Returns the settings in which it differs from OpenPCDet's `kitti_models/pv_rcnn.yaml`."""
-    from heal_label.detection.pv_rcnn import checkpoint
-
+    """Returns the settings in which it differs from the workspace's YAML, or from OpenPCDet's."""
+    if path.exists():
+        raise HealLabelError(f"{path} exists already. Name a new file.")
     model = (
         detectors.require_model(store)
         if round_number is None
         else models.of_round(store, round_number)
     )
-    if path.exists():
-        raise HealLabelError(f"{path} exists already. Name a new file.")
-    network = detectors.load(store.root / model.path, store.settings.preset, "cpu").network
-    content = checkpoint.for_openpcdet(network)
+    detector = detectors.load_model(store, model)
+    state, partial = detector.openpcdet_state(), path.with_name(f".{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
-    (partial := path.with_name(f".{path.name}.partial")).write_bytes(content)
+    with partial.open("wb") as file:
+        torch.save({"model_state": state}, file)
     partial.replace(path)
-    ours, theirs = network.config.model_dump(), Config.preset("kitti").forward_half().model_dump()
-    return {name: ours[name] for name in checkpoint.IN_THE_YAML if ours[name] != theirs[name]}
+    if not isinstance(detector, PvRcnn):  # it was built from the YAML itself
+        return {}
+    preset = detectors.Blueprint.of(store).preset
+    theirs = Config.of_openpcdet(preset if is_yaml(preset) else "kitti").model_dump()
+    return {k: v for k, v in detector.network.config.model_dump().items() if v != theirs[k]}

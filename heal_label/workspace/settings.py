@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -27,6 +27,8 @@ from heal_label.formats.text import read_text
 from heal_label.templates import TEMPLATES
 
 FILE_NAME = "heal-label.toml"
+_Backend = Literal["own", "openpcdet"]
+OWN_BACKEND, *_ = BACKENDS = get_args(_Backend)
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -124,6 +126,7 @@ class Serve(_Section):
 class Settings(_Section):
     preset: str
     classes: Annotated[tuple[_ClassName, ...], AfterValidator(_usable_as_classes)]
+    backend: _Backend = "own"
     device: str = "auto"
     seed: NonNegativeInt = 0
     input: Input = Input()
@@ -169,9 +172,11 @@ def _line_of(error: ErrorDetails, text: str) -> str:
     return "" if position is None else f"line {text.count(chr(10), 0, position) + 1}, "
 
 
-def initial_text(preset: str, classes: Sequence[str]) -> str:
+def initial_text(preset: str, classes: Sequence[str], backend: str) -> str:
     template = read_text(TEMPLATES / "workspace" / FILE_NAME)
     # JSON's strings and lists are TOML's too.
     return template.format(
-        preset=json.dumps(preset), classes=json.dumps(list(classes), ensure_ascii=False)
+        preset=json.dumps(preset),
+        backend=json.dumps(backend),
+        classes=json.dumps(list(classes), ensure_ascii=False),
     )

@@ -1,6 +1,5 @@
 """Weights on disk: our own safetensors files, and OpenPCDet's checkpoints."""
 
-import io
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,8 +15,6 @@ from heal_label.detection.pv_rcnn.network import Network
 from heal_label.errors import HealLabelError
 
 SUFFIX = ".safetensors"
-IN_THE_YAML = "range_min_m", "range_max_m", "voxel_m", "anchors_at_cell_centres", "anchors"
-"""In which a model may differ from OpenPCDet's own, if its YAML is changed to match."""
 _CONFIG_KEY = "heal_label.pv_rcnn"
 
 # OpenPCDet's optimiser state holds NumPy scalars, under either of NumPy's module names.
@@ -41,39 +38,36 @@ def save(network: Network, path: Path, dtype: torch.dtype = torch.float32) -> No
 
 def load(path: Path, preset: str) -> Network:
     """Read one of our files, or an OpenPCDet checkpoint that has the preset's shape."""
-    if not path.is_file():
-        raise HealLabelError(f"There is no checkpoint at {path}. Check the path.")
     if path.suffix == SUFFIX:
         config, state = _read_ours(path)
     else:
-        config, state = Config.preset(preset).forward_half(), _read_openpcdet(path)
+        config, state = Config.of_openpcdet(preset), read_openpcdet(path)
     network = Network(config)
     try:
         network.load_state_dict(_fitted(state, network.state_dict()))
     except ValueError as misfit:
         raise HealLabelError(
             f"{path} does not fit the preset {preset!r}: {misfit}. The preset 'kitti' takes "
-            "checkpoints of OpenPCDet's kitti_models/pv_rcnn.yaml with its three classes."
+            "checkpoints of OpenPCDet's kitti_models/pv_rcnn.yaml. For another, name its YAML."
         ) from None
     return network
 
 
-def for_openpcdet(network: Network) -> bytes:
-    """A checkpoint of its `kitti_models/pv_rcnn.yaml`, in the kernel layout of spconv 2."""
-    full = Config.preset("kitti")
-    if network.config.model_copy(update={x: getattr(full, x) for x in IN_THE_YAML}) != full:
+def openpcdet_state(network: Network) -> dict[str, Tensor]:
+    """In the kernel layout of spconv 2."""
+    ours, theirs = network.config, Config.preset("kitti")
+    if ours.sparse_channels != theirs.sparse_channels:
         raise HealLabelError(
-            "OpenPCDet's backbone has fixed widths, so only a model of the preset 'kitti' or "
-            "'nuscenes' fits it. Export the labels, and train on those in OpenPCDet."
+            "OpenPCDet's backbone has fixed widths, which the presets 'kitti-small' and 'auto' "
+            "do not have. Export the labels, and train on those in OpenPCDet."
         )
     state = {"global_step": torch.zeros(1, dtype=torch.int64)}
     for name, tensor in network.state_dict().items():
         # Many of our linear layers are its convolutions of size 1, in two dimensions or in one.
         is_2d = name.startswith("dense_head.") or ".mlps." in name
         added = 0 if tensor.ndim != 2 else 2 if is_2d else name.startswith("roi_head.")
-        state[name] = tensor.reshape(tensor.shape + (1,) * added)
-    torch.save({"model_state": state}, content := io.BytesIO())
-    return content.getvalue()
+        state[name] = tensor.reshape(tensor.shape + (1,) * added).cpu()
+    return state
 
 
 def with_classes(network: Network, classes: Sequence[str]) -> Network:
@@ -93,7 +87,13 @@ def with_classes(network: Network, classes: Sequence[str]) -> Network:
     return adapted
 
 
+def _require_file(path: Path) -> None:
+    if not path.is_file():
+        raise HealLabelError(f"There is no checkpoint at {path}. Check the path.")
+
+
 def _read_ours(path: Path) -> tuple[Config, Mapping[str, object]]:
+    _require_file(path)
     try:
         with safetensors.safe_open(path, "pt") as file:
             config = Config.model_validate_json((file.metadata() or {})[_CONFIG_KEY])
@@ -104,7 +104,8 @@ def _read_ours(path: Path) -> tuple[Config, Mapping[str, object]]:
         ) from error
 
 
-def _read_openpcdet(path: Path) -> Mapping[str, object]:
+def read_openpcdet(path: Path) -> Mapping[str, object]:
+    _require_file(path)
     try:
         with torch.serialization.safe_globals(_HARMLESS_GLOBALS):  # type: ignore[arg-type]
             content = torch.load(path, map_location="cpu", weights_only=True)

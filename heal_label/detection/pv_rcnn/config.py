@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from heal_label.arrays import Floats
+from heal_label.detection.pv_rcnn.yaml_options import read_settings
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
 from heal_label.templates import TEMPLATES
@@ -128,7 +130,23 @@ class Config(_Frozen):
 
     @staticmethod
     def preset(name: str) -> Config:
-        return Config(**ChainMap(*preset_lineage(name).values()))
+        """One of ours, or the path of an OpenPCDet YAML."""
+        if not is_yaml(name):
+            return Config(**ChainMap(*preset_lineage(name).values()))
+        try:
+            return Config(**read_settings(Path(name)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "grid"
+            raise HealLabelError(
+                f"Our PV-RCNN cannot follow {name}. Its {place}: {first['msg']}."
+            ) from None
+
+    @staticmethod
+    def of_openpcdet(preset: str) -> Config:
+        """As its checkpoints were trained. Those of KITTI saw only ahead."""
+        config = Config.preset(preset)
+        return config.forward_half() if preset == "kitti" else config
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -98,6 +98,9 @@ class PvRcnn:
     def save(self, path: Path) -> None:
         checkpoint.save(self.network, path)
 
+    def openpcdet_state(self) -> dict[str, torch.Tensor]:
+        return checkpoint.openpcdet_state(self.network)
+
     def _copy_with(self, config: Config) -> Network:
         """The config may differ only in what no weight's shape depends on."""
         network = PvRcnn.untrained(config, 0, str(self.network.device)).network
@@ -110,7 +113,7 @@ class PvRcnn:
 
 
 def load_detector(path: Path | str, preset: str = "kitti", device: str = "auto") -> PvRcnn:
-    """Load a `.safetensors` model of ours, or an OpenPCDet checkpoint of the preset's shape."""
+    """Load a `.safetensors` model of ours, or an OpenPCDet checkpoint with its preset or YAML."""
     return PvRcnn(checkpoint.load(Path(path), preset), device)
 
 

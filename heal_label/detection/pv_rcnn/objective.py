@@ -25,9 +25,7 @@ def loss_of(
     network: Network, bank: Bank | None, batch: Sequence[Example], random: np.random.Generator
 ) -> Tensor | None:
     config = network.config
-    if bank:
-        batch = [bank.pasted_into(example, config.classes, random) for example in batch]
-    batch = augment(batch, config.sees_all_round, random)
+    batch = augment(batch, bank, config.classes, config.sees_all_round, random)
     batch = [example for example in batch if _voxel_count(example, config) >= _MIN_VOXELS]
     encoding = network.encode([example.points for example in batch]) if batch else None
     if encoding is None:

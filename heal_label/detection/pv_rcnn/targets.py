@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.example import LOOKALIKES, Example
+from heal_label.detection.example import Example
 from heal_label.detection.pv_rcnn.config import Anchor, Config
 from heal_label.geometry.boxes import wrap_angle
 from heal_label.geometry.overlap import iou_3d, points_in_boxes
@@ -39,13 +39,12 @@ class Truth:
         classes = config.classes
         boxes = example.boxes.of_classes(classes)
         boxes = boxes[config.region.contains(boxes.geometry)]
-        lookalikes = {LOOKALIKES[name] for name in classes if name in LOOKALIKES} - set(classes)
         return Truth(
             boxes.geometry.astype(np.float32),
             np.array([classes.index(name) for name in boxes.labels], np.int64),
             np.isin(classes, example.classes),
             example.region,
-            example.boxes.of_classes(lookalikes).geometry,
+            example.lookalikes(classes).geometry,
             example.passed_over,
         )
 

@@ -1,0 +1,1 @@
+"""OpenPCDet as a second back end."""
