@@ -26,6 +26,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/tasks.py
 	$(BIN)/python benchmarks/serve.py
 	$(BIN)/python benchmarks/evaluation.py
+	$(BIN)/python benchmarks/sensors.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200

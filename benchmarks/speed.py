@@ -98,11 +98,31 @@ def heal_alone(detector):
         report(f"{what}: mean, {boxes:.0f} boxes a view", f"{mean_ms:.2f} ms", target)
 
 
+def seconds_a_frame(workspace, epochs):
+    """The median step of two frames, with their reading and pasting."""
+    moments = []
+
+    def timed(items, description):
+        for item in items:
+            yield item
+            moments.extend([time.perf_counter()] * (description == "Training"))
+
+    hl.Workspace.open(workspace.root, timed).train(epochs)
+    return statistics.median(np.diff(moments)) / 2
+
+
 def training(folder):
-    workspace, scans = hl.Workspace.init(folder / "labelled"), SCANS[::4]
-    workspace.add(*scans, labelled=True)
-    workspace.train(epochs=1)  # compiles the kernels
-    report("kitti-small: train", f"{seconds(workspace.train, 1) / len(scans):.2f} s/frame")
+    workspace = hl.Workspace.init(folder / "labelled")
+    workspace.add(*SCANS[::4], labelled=True)
+    report("kitti-small: train", f"{seconds_a_frame(workspace, 3):.2f} s/frame", "0.3 s or less")
+
+
+def full_training(folder):
+    workspace = hl.Workspace.init(folder / "full", checkpoint=folder / "kitti.pth")
+    workspace.add(*SCANS[:6], labelled=True)
+    report("kitti: train", f"{seconds_a_frame(workspace, 2):.1f} s/frame", "4 s or less")
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    report("kitti: train, peak memory with batches of two", f"{peak_gb:.1f} GB", "4 GB or less")
 
 
 def commands(workspace):
@@ -117,8 +137,9 @@ def commands(workspace):
 def main(folder):
     weights = runpy.run_path(str(REFERENCE / "pv_rcnn" / "weights.py"))["state_dict"]()
     torch.save({name: torch.from_numpy(x) for name, x in weights.items()}, folder / "kitti.pth")
-    with ProcessPoolExecutor(1, get_context("spawn")) as alone:  # for a peak memory of its own
-        alone.submit(full_model, folder / "kitti.pth").result()
+    for work, place in ((full_model, folder / "kitti.pth"), (full_training, folder)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as alone:  # for a peak memory of its own
+            alone.submit(work, place).result()
     detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")
     heal_alone(detector)
     scoring(folder)

@@ -53,7 +53,12 @@ def write(tmp_path):
         }
         own = {"_BASE_CONFIG_": "cfgs/data.yaml", "POINT_CLOUD_RANGE": [-16, -8, -3, 16, 8, 1]}
         values = {"CLASS_NAMES": ["Car"], "DATA_CONFIG": own, "MODEL": model}
-        for dotted, value in changes.items():
+        switched_on = {
+            "MODEL.DENSE_HEAD.USE_DIRECTION_CLASSIFIER": True,
+            "MODEL.POINT_HEAD.USE_POINT_FEATURES_BEFORE_FUSION": True,
+            "MODEL.ROI_HEAD.TARGET_CONFIG.SAMPLE_ROI_BY_EACH_CLASS": True,
+        }
+        for dotted, value in (switched_on | changes).items():
             *sections, key = dotted.split(".")
             place = values
             for section in sections:
@@ -85,6 +90,10 @@ def test_our_network_takes_its_settings(write):
         ({"MODEL.BACKBONE_2D.NUM_FILTERS": [20, 32]}, "bev_channels.0: .* multiple of 16"),
         ({"DATA_CONFIG.POINT_CLOUD_RANGE": [0, -8, -3, 15, 8, 1]}, "multiple of 1.6 m"),
         ({"DATA_CONFIG._BASE_CONFIG_": "gone.yaml"}, "based on gone.yaml"),
+        ({"MODEL.POINT_HEAD": {}}, "BEFORE_FUSION = False"),
+        ({"MODEL.ROI_HEAD.DP_RATIO": 0}, "DP_RATIO"),
+        ({"MODEL.POST_PROCESSING.NMS_CONFIG.NMS_POST_MAXSIZE": 5}, "NMS_POST_MAXSIZE"),
+        ({"DATA_CONFIG.POINT_CLOUD_RANGE": [0, -8, -1, 16, 8, 1]}, "at least 24 voxels"),
         ({"MODEL.PFE": {}}, "PFE.NUM_KEYPOINTS"),
     ],
 )

@@ -15,7 +15,7 @@ from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.formats.camera import read_camera
 from heal_label.loop import views
-from heal_label.workspace import labels, models
+from heal_label.workspace import labels
 from heal_label.workspace.store import Store
 
 
@@ -65,7 +65,9 @@ def test_other_options_start_anew(workspace, scans, monkeypatch):
     assert (trained.is_resumed, trained.epochs, trained.minutes) == (False, None, 0.01)
 
 
-@pytest.mark.parametrize("label", ["", "500 0 -1 4 2 1.5 0 Car", "9 0 -1 4 2 1.5 0 Boat"])
+@pytest.mark.parametrize(
+    "label", ["", "500 0 -1 4 2 1.5 0 Car", "9 0 9 40 40 1.5 0 Car", "9 0 -1 40 40 1.5 0 Boat"]
+)
 def test_labels_without_objects_leave_the_model_alone(workspace, tmp_path, label):
     scan = samples.save(tmp_path / "set/points/1.npy", samples.cloud())
     samples.write(tmp_path / "set/labels/1.txt", label)
@@ -112,17 +114,20 @@ def test_going_back_and_starting_again(cli, workspace, scans):
     assert (workspace.score().scored, workspace.queue()) == (1, before)
 
 
-def test_measured_confidences_decide_the_pre_annotations(workspace):
+def test_confidences_measured_on_validation_frames_decide_the_pre_annotations(workspace, scans):
     def shown():
-        boxes = hl.Boxes(np.ones((3, 7)), ["Car", "Car", "Cyclist"], [0.7, 0.5, 0.35])
+        boxes = hl.Boxes(np.ones((4, 7)), ["Car"] * 4, [0.7, 0.5, least + 0.001, least - 0.001])
         return views.worth_showing(Store.open(workspace.root), boxes).scores.tolist()
 
-    store = Store.open(workspace.root)
-    models.set_metrics(store, models.current(store), models.Metrics(9, 50, {}, {"Car": 0.6}))
-    assert shown() == [0.7, 0.35]
+    workspace.add(*scans, labelled=True, split="val")
+    workspace.score()
+    least = Store.open(workspace.root).fact(views.CONFIDENCES_FACT)["least"]["Car"]
+    assert 0.1 < least < 0.49
+    assert least != pytest.approx(0.3, abs=0.002)
+    assert shown() == [0.7, 0.5, least + 0.001]
     path = workspace.root / "heal-label.toml"
-    path.write_text(path.read_text().replace("[queue]", "[queue]\nmin_confidence = 0.4"))
-    assert shown() == [0.7, 0.5]
+    path.write_text(path.read_text().replace("[queue]", "[queue]\nmin_confidence = 0.6"))
+    assert shown() == [0.7]
 
 
 def test_dont_care_is_not_background(workspace, kitti):

@@ -65,6 +65,13 @@ def test_auto_copes_with_next_to_nothing(tmp_path):
     assert (added.reach_m, added.mounts, workspace.score().scored) == (20, {}, 1)
 
 
+def test_a_failed_add_does_not_settle_the_range(zoo, tmp_path):
+    workspace = hl.Workspace.init(tmp_path / "workspace", "auto")
+    small = samples.save(tmp_path / "small.npy", samples.cloud() / 3)
+    assert workspace.add(small, labelled=True).new == 0
+    assert workspace.add(zoo / "argoverse2").reach_m == 80
+
+
 def test_a_later_class_gets_its_anchor_and_the_others_keep_theirs(workspace, tmp_path):
     settings, scene = workspace.root / "heal-label.toml", street_scene([5, 0], 0.7)
     settings.write_text(settings.read_text().replace('"Cyclist"]', '"Cyclist", "Cone"]'))
@@ -99,7 +106,7 @@ def test_nuscenes_trains_scores_and_exports(cli, zoo, tmp_path):
     cli("add", path)
     cli("train", "--epochs", 1)
     assert "Scored 1 frame. The second view is a half turn" in cli("score").stdout
-    assert "voxel_m = [0.1, 0.1, 0.2]" in cli("export-model", tmp_path / "out.pth").stdout
+    assert "VOXEL_SIZE = [0.1, 0.1, 0.2]" in cli("export-model", tmp_path / "out.pth").stdout
 
 
 @pytest.mark.parametrize(

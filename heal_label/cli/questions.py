@@ -31,9 +31,8 @@ def status(as_json: bool) -> None:
     else:
         click.echo("Model    none yet")
     if status.model or status.detections:
-        unlabelled = status.frames["pool"] + status.frames["queued"]
         by = f", by the detections in {status.detections}" if status.detections else ""
-        click.echo(f"Scored   {status.scored:,} of {unlabelled:,}{by}")
+        click.echo(f"Scored   {status.scored:,} of {status.to_score:,}{by}")
     click.echo(f"Project  {status.project_id or 'none yet'}")
     click.echo(f"Next     {status.next}")
 

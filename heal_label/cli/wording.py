@@ -61,6 +61,11 @@ def _(report: Added) -> Iterator[str]:
         yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
     if report.reserved:
         yield f"Reserved for validation: {count(report.reserved, 'frame')}."
+    if report.labelled_in_gaps:
+        yield (
+            f"Too near a validation frame to train on: {count(report.labelled_in_gaps, 'label')}. "
+            "To use them anyway, add them again with --split train."
+        )
     if report.picked_from_validation:
         yield (
             f"Listed in val.txt, but picked by name and so taken for training: "

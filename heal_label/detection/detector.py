@@ -79,6 +79,9 @@ class Detector(Protocol):
     def with_classes(self, classes: Sequence[str]) -> Detector:
         """One for these classes, which keeps what it has learnt about those that it knows."""
 
+    def with_anchors_for(self, boxes: Boxes) -> Detector:
+        """One that is ready to learn objects of these sizes."""
+
     def save(self, path: Path) -> None: ...
 
     def openpcdet_state(self) -> dict[str, Tensor]:

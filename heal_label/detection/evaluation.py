@@ -32,7 +32,7 @@ _RANGES_M = {"0-20": (0, 20), "20-40": (20, 40), "40+": (40, math.inf)}
 _WRONG, _UNCOUNTED = -1, -2
 _RESAMPLES = 400
 _DRAWING_PER_DELETING = 3
-_MIN_BOXES_FOR_A_THRESHOLD = 20
+MIN_BOXES_FOR_A_THRESHOLD, _MIN_BOXES_FOR_THE_MEAN = 20, 5
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,13 @@ class Evaluation:
         """In 3D, over the thresholds and the classes that have boxes. NaN if none has."""
         weights = self._each_once if frame_weights is None else frame_weights
         criteria = [i for i, (space, _) in enumerate(_CRITERIA) if space == "3d"]
-        values = [x.precision(i, weights) for x in self._tallies.values() for i in criteria]
+        # One box found or missed must not outweigh a whole class.
+        tallies = [
+            x for x in self._tallies.values() if len(x.true_frames) >= _MIN_BOXES_FOR_THE_MEAN
+        ]
+        values = [
+            x.precision(i, weights) for x in tallies or self._tallies.values() for i in criteria
+        ]
         return float(np.mean([x for x in values if not math.isnan(x)] or math.nan))
 
     def resamples(self) -> Ints:
@@ -124,7 +130,7 @@ class Evaluation:
         """For each class with enough boxes: from what score on a box saves an annotator time."""
         thresholds = {}
         for label, tally in self._tallies.items():
-            if len(tally.true_frames) >= _MIN_BOXES_FOR_A_THRESHOLD and len(tally.scores):
+            if len(tally.true_frames) >= MIN_BOXES_FOR_A_THRESHOLD and len(tally.scores):
                 order = np.argsort(-tally.scores)
                 matches = tally.matches[order, _CRITERIA.index(("bev", 0.25))]
                 savings = _DRAWING_PER_DELETING * (matches >= 0) - (matches == _WRONG)

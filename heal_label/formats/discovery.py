@@ -42,7 +42,7 @@ class Search:
 
     def find(self, path: Path) -> list[Path]:
         """In a file, a folder, a zip file or a glob, in the order of the numbers in the names."""
-        matches = [path] if os.path.lexists(path) else sorted(_matches(path), key=_in_order)
+        matches = [path] if os.path.lexists(path) else sorted(_matches(path), key=in_order)
         if not matches:
             self.problems.append(f"{path} does not exist. Check the path.")
             return []
@@ -88,7 +88,7 @@ class Search:
             entries = {Path(x.path): x.is_dir() for x in os.scandir(folder)}
         except OSError as error:
             raise HealLabelError(f"Cannot read {folder}: {error.strerror}. Check it.") from error
-        for path in sorted(entries, key=_in_order):
+        for path in sorted(entries, key=in_order):
             is_sought = entries[path] or suffix_of(path) in SUFFIXES
             if is_sought and not is_never_a_scan(path.name) and not self.is_excluded(path):
                 yield from self._in(path, may_unpack)
@@ -118,6 +118,6 @@ def _identity(path: Path) -> tuple[int, int]:
     return (status.st_dev, status.st_ino) if status else (-1, -1)
 
 
-def _in_order(path: Path) -> list[str | int]:
+def in_order(path: Path) -> list[str | int]:
     """Frame 2 comes before frame 10."""
     return [int(x) if index % 2 else x for index, x in enumerate(re.split("([0-9]+)", str(path)))]

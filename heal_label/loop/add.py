@@ -14,6 +14,7 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.clouds import intensity
 from heal_label.formats.clouds.cloud import ground_height_m
 from heal_label.formats.files import suffix_of
+from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.ground import GROUND_M
 from heal_label.loop import auto, detectors, validation
 from heal_label.loop.arrivals import Arrival, Arrivals
@@ -57,10 +58,12 @@ def add(store: Store, options: Options, progress: Progress) -> Added:
                 committed_at = time.monotonic()
         intake.finish()
         report.reserved = validation.reserve(store, may_reserve=options.split is None)
+        report.labelled_in_gaps = validation.labelled_in_gaps(store) if options.labelled else 0
     if surveys:
         outside_shares, grounds_m = zip(*surveys, strict=True)
         report.outside_share = float(np.mean(outside_shares))
-        report.ground_offset_m = round(float(np.median(grounds_m)) - GROUND_M, 2)
+        if not is_yaml(store.settings.preset):  # whose ground may be anywhere
+            report.ground_offset_m = round(float(np.median(grounds_m)) - GROUND_M, 2)
     return report
 
 
@@ -104,7 +107,7 @@ def _settled(
         if store.settings.preset == detectors.AUTO:
             if not mount and (mount := auto.levelling_mount(clouds)):
                 report.mounts[name] = mount
-            if not store.fact(detectors.REACH_FACT) and not frames.states_in_recording_order(store):
+            if not sources.names(store):
                 report.reach_m = auto.fit_reach(store, clouds, mount)
         source = Source(name, intensity.infer_range(clouds), is_inferred=True, mount=mount)
     if told.intensity_range:

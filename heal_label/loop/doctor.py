@@ -9,8 +9,9 @@ import numpy as np
 
 from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.ground import GROUND_M
-from heal_label.geometry.levelling import find_stance
+from heal_label.geometry.levelling import Stance, find_stance
 from heal_label.loop import detectors, project
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
@@ -90,7 +91,7 @@ def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
         yield "units", f"Most points lie within {reach:,.1f} of the origin. Convert them to metres."
     elif (stance := find_stance(points[:, :3])) is None:
         yield "ground", "No ground shows near the origin. Check that the units are metres."
-    elif fault := _fault_of_stance(stance.tilt_deg, stance.origin_height_m):
+    elif fault := _fault_of_stance(stance, knows_ground=not is_yaml(store.settings.preset)):
         mount = ",".join(f"{x:g}" for x in stance.mount)
         yield "stance", f"{fault} If they have no mount yet, add them again with --mount={mount}."
     elif (inside := detectors.region(store).contains(points).mean()) < _MIN_INSIDE:
@@ -100,11 +101,12 @@ def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
         )
 
 
-def _fault_of_stance(tilt_deg: float, origin_height_m: float) -> str | None:
+def _fault_of_stance(stance: Stance, knows_ground: bool) -> str | None:
+    tilt_deg, origin_height_m = stance.tilt_deg, stance.origin_height_m
     if tilt_deg > _OTHER_AXIS_DEG:
         return "The z axis does not point up."
     if tilt_deg > _MAX_TILT_DEG:
         return f"The ground is tilted by {tilt_deg:.0f}°."
-    if abs(origin_height_m + GROUND_M) > _MAX_GROUND_OFFSET_M:
+    if knows_ground and abs(origin_height_m + GROUND_M) > _MAX_GROUND_OFFSET_M:
         return f"The ground is at z = {-origin_height_m:.1f} m, and the model expects {GROUND_M}."
     return None

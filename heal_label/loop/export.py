@@ -50,7 +50,7 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     ):
         if value not in choices:
             raise HealLabelError(f"Use {' or '.join(choices)} as the {name}, not {value!r}.")
-    report, splits = Exported(str(folder)), [options.split] if options.split else _SPLITS
+    report, splits = Exported(str(folder)), [options.split] if options.split else (*_SPLITS, "gap")
     frame_ids, content = (
         _predictions(store, options.split)
         if options.predictions
@@ -117,7 +117,9 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
     # Labelled frames only on request: if the export came back, it would replace their labels.
     unwanted = {"missing"} if split else {"missing", "labelled"}
     present = (frames.get(store, id_) for id_, state in states.items() if state not in unwanted)
-    if not (frame_ids := source.ready_for([x.id for x in present if split in (None, x.split)])):
+    # And so are validation frames, whose labels must not start from the model's boxes.
+    wanted = [x.id for x in present if x.split == split or (not split and x.split != "val")]
+    if not (frame_ids := source.ready_for(wanted)):
         raise HealLabelError("There are no such frames to predict. For labelled ones, use --split.")
 
     def content(frame: Frame, points: Points) -> Revision:

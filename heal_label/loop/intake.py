@@ -145,9 +145,9 @@ class Intake:
             return split or known.split
         if split or not options.labelled:
             return split or (known.split if known else "train")
-        if known and known.split == "val":  # reserved, and then labelled elsewhere
-            return "val"
         is_listed = folded(arrival.name) in self._validation_names(arrival.path.parent)
+        if known and known.split != "train" and not is_listed:  # set aside, then labelled elsewhere
+            return known.split
         is_hand_picked = bool(options.ids) or arrival.path in self._named
         self._report.picked_from_validation += is_listed and is_hand_picked
         return "val" if is_listed and not is_hand_picked else "train"

@@ -1,11 +1,13 @@
 """Whether a new model takes the place of the current one."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from heal_label.detection.detector import Detector
 from heal_label.detection.evaluation import Evaluation, interval
-from heal_label.loop.evaluate import judged, pre_annotation_confidences
+from heal_label.loop.evaluate import judged
 from heal_label.progress import Progress
 from heal_label.selection.first_batch import spread_out
 from heal_label.workspace import labels
@@ -29,28 +31,21 @@ class Verdict:
 def verdict_on(
     store: Store, new: Detector, old: Detector | None, learnt: Sequence[int], progress: Progress
 ) -> Verdict:
-    held_out = labels.current_ids(store, "val")
-    if not held_out and old is None:
+    def both(ids: Sequence[int]) -> tuple[Evaluation, Evaluation | None]:
+        after = judged(store, new.detect, progress(ids, "Evaluating"))
+        return after, judged(store, old.detect, progress(ids, "Evaluating")) if old else None
+
+    if held_out := labels.current_ids(store, "val"):
+        after, before = both(held_out)
+        if not math.isnan(after.mean_ap()):  # else they have no box that counts
+            objection = objection_to(after, before, is_held_out=True) if before else None
+            return Verdict(objection, Metrics.of(after), Metrics.of(before) if before else None)
+    if old is None:
         return Verdict()
     # What it has learnt from cannot show that it is better, but can show that it is broken.
-    ids = held_out or spread_out(learnt)[:_TRAINING_FRAMES]
-    after = judged(store, new, ids, progress)
-    before = judged(store, old, ids, progress) if old else None
-    objection = objection_to(after, before, is_held_out=bool(held_out)) if before else None
-    if not held_out:
-        return Verdict(objection)
-
-    def metrics(evaluation: Evaluation, detector: Detector, is_current: bool) -> Metrics:
-        confidences = (
-            pre_annotation_confidences(store, detector, ids, progress) if is_current else {}
-        )
-        return Metrics.of(evaluation, confidences)
-
-    return Verdict(
-        objection,
-        metrics(after, new, is_current=not objection),
-        metrics(before, old, is_current=bool(objection)) if before and old else None,
-    )
+    with_boxes = (id_ for id_ in spread_out(learnt) if labels.get(store, id_).boxes)
+    after, before = both(list(itertools.islice(with_boxes, _TRAINING_FRAMES)))
+    return Verdict(objection_to(after, before, is_held_out=False) if before else None)
 
 
 def objection_to(after: Evaluation, before: Evaluation, is_held_out: bool) -> str | None:

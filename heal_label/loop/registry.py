@@ -7,6 +7,7 @@ import torch
 
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
+from heal_label.detection.pv_rcnn.yaml_options import YAML_NAMES
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
@@ -48,4 +49,5 @@ def export_model(store: Store, path: Path, round_number: int | None) -> dict[str
         return {}
     preset = detectors.Blueprint.of(store).preset
     theirs = Config.of_openpcdet(preset if is_yaml(preset) else "kitti").model_dump()
-    return {k: v for k, v in detector.network.config.model_dump().items() if v != theirs[k]}
+    ours = detector.network.config.model_dump()
+    return {YAML_NAMES.get(k, k): v for k, v in ours.items() if v != theirs[k]}

@@ -16,6 +16,8 @@ class Added:
     """Of the labelled frames, those of the validation split."""
     reserved: int = 0
     """Of the new frames without labels, those that were set aside for validation."""
+    labelled_in_gaps: int = 0
+    """All the workspace's labelled frames that lie too near a reserved one to be trained on."""
     picked_from_validation: int = 0
     """Those that `val.txt` lists, and that went to training as they were named one by one."""
     overruled: int = 0

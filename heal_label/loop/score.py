@@ -5,9 +5,10 @@ import time
 from functools import partial
 
 from heal_label.arrays import Points
+from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.loop import detectors, views
+from heal_label.loop import confidences, detectors, views
 from heal_label.loop.attempts import successes
 from heal_label.loop.reports import Scored
 from heal_label.progress import Progress
@@ -33,6 +34,11 @@ def score(
     scorer, report = scores.register_scorer(store), Scored(source.second_view)
     queued, pool = (source.ready_for(scores.unscored(store, x)) for x in ("queued", "pool"))
 
+    try:
+        confidences.measure_if_due(store, progress)
+    except HealLabelError as problem:  # a damaged validation frame need not stop the scoring
+        report.problems.append(str(problem))
+
     attempts = partial(successes, store, partial(_score_frame, store, source, scorer))
     for _ in attempts(queued, len(queued), report.problems, progress, RESCORING):
         report.scored += 1
@@ -44,7 +50,7 @@ def score(
     with store.db:
         store.set_fact(overview.SCORED_BY_FACT, scorer)
     status = overview.status(store)
-    report.remaining = status.frames["pool"] + status.frames["queued"] - status.scored
+    report.remaining = status.to_score - status.scored
     report.missing, report.unknown_classes = status.missing_frames, dict(source.unknown_classes)
     return report
 

@@ -31,7 +31,12 @@ class Suggester:
         """Costs nothing unless the model has changed."""
         model, settings = models.current(store), store.settings
         if (
-            wanted := (model and model.round, settings.classes, settings.device)
+            wanted := (
+                model and model.round,
+                store.fact(detectors.REACH_FACT),
+                settings.classes,
+                settings.device,
+            )
         ) != self._loaded_for:
             self._detector = detectors.load_current(store) if model else None
             # A first use prepares the kernels, and nobody should have to wait for that.
@@ -40,16 +45,20 @@ class Suggester:
         return self._detector
 
     def at_click(self, store: Store, task: Task, xy_m: Floats) -> Boxes:
-        points = frames.load_points(store, frames.get(store, task.frame))
-        return box_at(points, xy_m, task.classes, self.load(store))
+        frame = frames.get(store, task.frame)
+        return box_at(frames.load_points(store, frame), xy_m, task.classes, self._for(store, frame))
 
     def for_all_of(self, store: Store, task: Task) -> Boxes:
         """By the current model, which may be newer than the task's pre-annotations."""
-        if (detector := self.load(store)) is None:
+        if (detector := self._for(store, frame := frames.get(store, task.frame))) is None:
             return Boxes()
-        points = frames.load_points(store, frames.get(store, task.frame))
+        points = frames.load_points(store, frame)
         boxes = detector.detect(points[task.region.contains(points)]).of_classes(task.classes)
         return _with_heights(views.worth_showing(store, boxes), points)
+
+    def _for(self, store: Store, frame: frames.Frame) -> Detector | None:
+        """No model may have a hand in the labels that will judge it."""
+        return None if frame.split == "val" else self.load(store)
 
 
 def box_at(

@@ -1,14 +1,16 @@
 """Training the next model on every current training label."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from heal_label.detection.detector import Detector, Recipe
+from heal_label.detection.example import Example
 from heal_label.detection.pasting import Bank
-from heal_label.errors import TrainingError
+from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.bank import read_bank
+from heal_label.geometry.boxes import Boxes
 from heal_label.lazy import LazySequence
 from heal_label.loop import detectors
 from heal_label.loop.promotion import verdict_on
@@ -52,11 +54,15 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
 
     revision_ids, is_resumed = _begin(store, [origin, method, store.settings.classes])
     examples = LazySequence(lambda id_: labels.example(store, id_), revision_ids)
-    bank = Bank.of(examples[i] for i in spread_out(range(len(examples)))[:_FRAMES_FOR_THE_BANK])
-    bank = bank + read_bank(bank_path) if bank_path else bank
+    sample = (examples[i] for i in spread_out(range(len(examples)))[:_FRAMES_FOR_THE_BANK])
+    bank = own = _objects_of(store, sample)
+    if bank_path:
+        bank += _outside_bank(bank_path, store.settings.classes)
     untrained = detectors.load_model(store, start) if start else detectors.first_to_train(store)
     try:
-        detector = untrained.trained(examples, recipe, progress, bank, store.root / _SNAPSHOT)
+        detector = untrained.with_anchors_for(own.boxes).trained(
+            examples, recipe, progress, bank, store.root / _SNAPSHOT
+        )
     except TrainingError:
         (store.root / _SNAPSHOT).unlink(missing_ok=True)
         raise
@@ -93,7 +99,11 @@ def _begin(store: Store, plan: object) -> tuple[list[int], bool]:
         and {*unfinished["revisions"]} <= {*revision_ids}
     ):
         return unfinished["revisions"], True
-    _require_objects(store, revision_ids)
+    if not revision_ids:
+        raise TrainingError(
+            "There are no training labels yet. Label some tasks and run `heal-label pull`, or add "
+            "frames with --labelled."
+        )
     snapshot.parent.mkdir(exist_ok=True)
     snapshot.unlink(missing_ok=True)
     with store.db:
@@ -101,17 +111,21 @@ def _begin(store: Store, plan: object) -> tuple[list[int], bool]:
     return revision_ids, False
 
 
-def _require_objects(store: Store, revision_ids: Sequence[int]) -> None:
-    """From background alone, a model learns to find nothing."""
-    if not revision_ids:
+def _objects_of(store: Store, examples: Iterable[Example]) -> Bank:
+    """There must be some, since from background alone a model learns to find nothing."""
+    classes, bank = store.settings.classes, Bank.of(examples)
+    if not detectors.region(store).contains(bank.boxes.of_classes(classes).geometry).any():
         raise TrainingError(
-            "There are no training labels yet. Label some tasks and run `heal-label pull`, or add "
-            "frames with --labelled."
+            f"No training label has a box of {' or '.join(classes)} that holds points within the "
+            "model's range, so there is nothing to learn yet. Label frames with objects, or check "
+            "the labels' classes and coordinates."
         )
-    classes, region = store.settings.classes, detectors.region(store)
-    boxes = (labels.get(store, id_).boxes.of_classes(classes) for id_ in revision_ids)
-    if not any(region.contains(x.geometry).any() for x in boxes):
-        raise TrainingError(
-            f"No training label has a box of {' or '.join(classes)} within the model's range, so "
-            "there is nothing to learn yet. Label frames with objects, or check classes and units."
-        )
+    return bank
+
+
+def _outside_bank(path: Path, classes: Sequence[str]) -> Bank:
+    bank = read_bank(path)
+    boxes = Boxes(bank.boxes.geometry, detectors.respelt(bank.boxes.labels.tolist(), classes))
+    if not boxes.of_classes(classes):
+        raise HealLabelError(f"{path} has no {' or '.join(classes)}. Name another bank, or none.")
+    return Bank(boxes, bank.points)

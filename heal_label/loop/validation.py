@@ -5,7 +5,10 @@ import math
 import random
 import sqlite3
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from heal_label.batches import batched
+from heal_label.formats.discovery import in_order
 from heal_label.selection.first_batch import spread_out
 from heal_label.workspace.store import Store
 
@@ -28,15 +31,18 @@ def reserve(store: Store, may_reserve: bool) -> int:
     if not (may_reserve and settings.share and count >= _MIN_POOL):
         return 0
     rows = store.db.execute(
-        """SELECT id, sequence, position, split, rowid <= :known AS is_old,
+        """SELECT id, sequence, path, name, split, rowid <= :known AS is_old,
             id IN (SELECT frame FROM revisions UNION SELECT frame FROM tasks) AS is_used
         FROM frames WHERE sequence IN (SELECT sequence FROM frames WHERE rowid > :known)
-        ORDER BY sequence, position""",
+        ORDER BY sequence""",
         {"known": known_up_to},
     )
     splits: dict[str, str] = {}
-    for _, sequence in itertools.groupby(rows, lambda x: x["sequence"]):
-        splits |= _set_aside(list(sequence), store.settings.seed, settings.gap_frames)
+    for _, group in itertools.groupby(rows, lambda x: x["sequence"]):
+        # By name, since a recording may be added in several passes, as with a stride.
+        sequence = sorted(group, key=lambda x: in_order(Path(x["path"], x["name"])))
+        splits |= _set_aside(sequence, store.settings.seed, settings.gap_frames)
+        splits |= dict.fromkeys(_amid_the_set_aside(sequence), "gap")
     store.db.executemany(
         "UPDATE frames SET split = ? WHERE id = ?", [x[::-1] for x in splits.items()]
     )
@@ -46,14 +52,28 @@ def reserve(store: Store, may_reserve: bool) -> int:
 def _set_aside(sequence: Sequence[sqlite3.Row], seed: int, gap: int) -> Iterator[tuple[str, str]]:
     """Frames of the split "train", each with its new one."""
     period = max(_PERIOD, 3 * (_BLOCK + 2 * gap))
-    for number, part in itertools.groupby(sequence, lambda x: x["position"] // period):
+    for number, part in enumerate(batched(sequence, period)):
         chance = random.Random(f"{seed} {sequence[0]['id']} {number}")
         # The first needs no gap before it, which lets a short recording be reserved as a whole.
-        start = number * period + chance.randint(gap if number else 0, period - _BLOCK - gap)
+        start = chance.randint(gap if number else 0, period - _BLOCK - gap)
         block, around = range(start, start + _BLOCK), range(start - gap, start + _BLOCK + gap)
-        near = [x for x in part if x["position"] in around and x["split"] == "train"]
-        if not any(x["is_used"] or (x["is_old"] and x["position"] in block) for x in near):
-            yield from ((x["id"], "val" if x["position"] in block else "gap") for x in near)
+        near = {i: x for i, x in enumerate(part) if i in around and x["split"] == "train"}
+        if not any(x["is_used"] or (x["is_old"] and i in block) for i, x in near.items()):
+            yield from ((x["id"], "val" if i in block else "gap") for i, x in near.items())
+
+
+def _amid_the_set_aside(sequence: Sequence[sqlite3.Row]) -> Iterator[str]:
+    """New frames that fall within a block or a gap of an earlier pass."""
+    for _, group in itertools.groupby(sequence, lambda x: x["is_old"] and x["split"] == "train"):
+        run = list(group)
+        if any(x["split"] == "gap" for x in run):
+            old = [index for index, x in enumerate(run) if x["is_old"]]
+            yield from (x["id"] for x in run[old[0] : old[-1]] if x["split"] == "train")
+
+
+def labelled_in_gaps(store: Store) -> int:
+    query = "SELECT COUNT(*) FROM labels JOIN frames ON id = frame WHERE split = 'gap'"
+    return int(store.db.execute(query).fetchone()[0])
 
 
 def held_out(store: Store) -> dict[str, str]:
@@ -73,5 +93,9 @@ def due(store: Store, wanted: int) -> tuple[list[str], int]:
         id_ for id_, state in spread_out(store.db.execute(query).fetchall()) if state == "pool"
     ]
     share = store.settings.validation.share
-    owed = math.floor(share * (sent + wanted) + 1e-9) - of_validation
-    return waiting, min(max(owed, 0), math.ceil(share * wanted))
+    owed = min(
+        math.floor(share * (sent + wanted) + 1e-9) - of_validation, math.ceil(share * wanted)
+    )
+    # Once the other frames run out, they get the places that are left.
+    query = "SELECT 1 FROM frame_states WHERE split = 'train' AND state = 'pool' LIMIT ?"
+    return waiting, max(owed, wanted - len(store.db.execute(query, [wanted]).fetchall()))

@@ -19,6 +19,7 @@ from heal_label.workspace.store import Store
 
 Views = tuple[Boxes, Boxes]
 
+CONFIDENCES_FACT = "least_confidences"
 _USUAL_CONFIDENCE = 0.3
 
 
@@ -52,8 +53,8 @@ def pre_annotations(store: Store, views: Views) -> Boxes:
 
 def worth_showing(store: Store, boxes: Boxes) -> Boxes:
     told, model = store.settings.queue.min_confidence, models.current(store)
-    is_ours = model and not store.fact(DETECTIONS_FACT)
-    measured = model.metrics.min_confidences if is_ours and model and model.metrics else {}
+    last = {} if store.fact(DETECTIONS_FACT) else store.fact(CONFIDENCES_FACT) or {}
+    measured = last["least"] if model and last.get("round") == model.round else {}
     least = [measured.get(x, _USUAL_CONFIDENCE) if told is None else told for x in boxes.labels]
     return boxes[boxes.scores >= least]
 

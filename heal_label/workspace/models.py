@@ -27,15 +27,11 @@ class Metrics:
     frames: int
     mean_ap: float | None
     average_precisions: AveragePrecisions
-    min_confidences: dict[str, float]
-    """Of a pre-annotation, for the classes that had enough boxes to tell."""
 
     @staticmethod
-    def of(evaluation: Evaluation, min_confidences: dict[str, float]) -> Metrics:
+    def of(evaluation: Evaluation) -> Metrics:
         mean_ap = None if math.isnan(mean := evaluation.mean_ap()) else mean
-        return Metrics(
-            evaluation.frame_count, mean_ap, evaluation.average_precisions(), min_confidences
-        )
+        return Metrics(evaluation.frame_count, mean_ap, evaluation.average_precisions())
 
 
 @dataclass(frozen=True)
@@ -129,13 +125,9 @@ def make_current(store: Store, round_number: int) -> None:
 
 
 def set_metrics(store: Store, model: Model, metrics: Metrics) -> None:
-    """Thresholds that it has stay, unless there are newer ones."""
-    values = asdict(metrics)
-    if model.metrics:
-        values["min_confidences"] = model.metrics.min_confidences | metrics.min_confidences
     with store.db:
         query = "UPDATE models SET metrics = ? WHERE round = ?"
-        store.db.execute(query, [json.dumps(values), model.round])
+        store.db.execute(query, [json.dumps(asdict(metrics)), model.round])
 
 
 def _where(store: Store, condition: str) -> list[Model]:

@@ -29,8 +29,10 @@ class Status:
     skipped_frames: list[str]
     """The names of those that left the queue, as nobody would label them. Nor are these."""
     validation_frames: int
+    to_score: int
+    """Frames in the pool or the queue, but for those that are held out for validation."""
     scored: int
-    """Frames in the pool or the queue that the current model has scored."""
+    """Of those, the ones that the current model has scored."""
     new_labels: int
     """Training labels that the last training did not see, or that were taken back since."""
     untrained_classes: list[str]
@@ -83,7 +85,7 @@ def queue(store: Store, limit: int | None) -> list[QueueEntry]:
     rows = store.db.execute(
         """SELECT frames.id, name, value, frames.state, remote_id, cause, split
         FROM frame_states frames
-        LEFT JOIN scores ON scores.frame = frames.id AND scorer = ?
+        LEFT JOIN scores ON scores.frame = frames.id AND scorer = ? AND split = 'train'
         LEFT JOIN tasks ON tasks.frame = frames.id AND tasks.state IN ('waiting', 'skipped')
         WHERE frames.state IN ('pool', 'queued')
         ORDER BY value DESC NULLS LAST, rank NULLS LAST, frames.id LIMIT ?""",
@@ -112,7 +114,8 @@ def status(store: Store) -> Status:
     scored = count(
         """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
         AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
-        AND frame NOT IN (SELECT id FROM frames WHERE is_missing)""",
+        AND frame NOT IN (SELECT id FROM frames WHERE is_missing UNION
+            SELECT id FROM frames WHERE split != 'train')""",
         current_scorer(store),
     )
     new_labels = count(
@@ -126,7 +129,10 @@ def status(store: Store) -> Status:
         )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
-    choice = frames["pool"] - count("frame_states WHERE split != 'train' AND state = 'pool'")
+    choice = frames["pool"] - count(
+        "frame_states WHERE split != 'train' AND split = 'gap' AND state = 'pool'"
+    )
+    held_out = count("frame_states WHERE split != 'train' AND state IN ('pool', 'queued')")
 
     if new_labels and not elsewhere:
         step = "Learn from the new labels: heal-label cycle"
@@ -148,6 +154,7 @@ def status(store: Store) -> Status:
         missing_frames=missing,
         skipped_frames=[name for (name,) in skipped],
         validation_frames=count(f"{labelled} AND split = 'val'"),
+        to_score=frames["pool"] + frames["queued"] - held_out,
         scored=scored,
         new_labels=new_labels,
         untrained_classes=store.fact(UNTRAINED_FACT) if model and not model["round"] else [],

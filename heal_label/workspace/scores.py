@@ -16,13 +16,14 @@ def register_scorer(store: Store) -> int:
 
 
 def unscored(store: Store, state: str) -> list[str]:
-    """Frames with no current score, those that have gone longest without one first.
+    """Frames that need a current score, those that have gone longest without one first.
 
     Content hashes break ties, which spreads any first few evenly over the recordings.
     """
     rows = store.db.execute(
         """SELECT id FROM frame_states LEFT JOIN scores ON frame = id
-        WHERE state = ? AND COALESCE(scorer != ?, TRUE) ORDER BY scorer NULLS FIRST, id""",
+        WHERE state = ? AND split = 'train' AND COALESCE(scorer != ?, TRUE)
+        ORDER BY scorer NULLS FIRST, id""",
         [state, current_scorer(store)],
     )
     return [row["id"] for row in rows]

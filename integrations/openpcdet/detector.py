@@ -26,7 +26,7 @@ from heal_label.formats.openpcdet_yaml import read_yaml, region_of
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.progress import Progress
 
-_RAW_INTENSITY = "NuScenesDataset", "LyftDataset"  # their loaders leave it at 0 to 255
+_RAW_INTENSITY = "NuScenesDataset", "LyftDataset", "Argo2Dataset"  # these leave it at 0 to 255
 _MIN_POINTS = 20
 
 
@@ -84,6 +84,10 @@ class OpenPcdet:
             )
         return self
 
+    def with_anchors_for(self, boxes: Boxes) -> OpenPcdet:
+        """Its anchors stay those of the YAML."""
+        return self
+
     def detect(self, points: Points) -> Boxes:
         points = finite_only(np.asarray(points, np.float32))
         if self._is_in_range(points).sum() < _MIN_POINTS:
@@ -106,6 +110,11 @@ class OpenPcdet:
         bank: Bank | None = None,
         snapshot: Path | None = None,
     ) -> OpenPcdet:
+        if not any(map(self._labelled_item, examples)):
+            raise TrainingError(
+                "OpenPCDet learns only from frames that have a box and were labelled for all of "
+                f"{', '.join(self.classes)}. There is none; see --labelled-for of `add`."
+            )
         learner = OpenPcdet(copy.deepcopy(self._values))
         learner._network.load_state_dict(self._network.state_dict())
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
 from heal_label.arrays import Floats
 from heal_label.detection.pv_rcnn.yaml_options import read_settings
@@ -24,6 +24,7 @@ BEV_STRIDE = 8
 """Voxels along one side of a BEV cell."""
 
 _MIN_BOXES_FOR_AN_ANCHOR, _FAR_FROM_AN_ANCHOR = 3, 1.3
+_MIN_DEPTH = 24  # or the sparse backbone leaves no layer
 
 Channels = Annotated[int, Field(gt=0, multiple_of=16)]  # the CPU kernels take 16 at a time
 Xyz = tuple[float, float, float]
@@ -85,7 +86,7 @@ class ProposalRule(_Frozen):
 class Config(_Frozen):
     range_min_m: Xyz
     range_max_m: Xyz
-    voxel_m: Xyz
+    voxel_m: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     points_per_voxel: int = 5
     anchors: tuple[Anchor, ...]
     anchors_at_cell_centres: bool
@@ -126,6 +127,8 @@ class Config(_Frozen):
             steps = (high_m - low_m) / step_m
             if steps < 1 or abs(steps - round(steps)) > 1e-3:
                 raise ValueError(f"the range along {axis} must be a multiple of {step_m:g} m")
+        if self.grid_shape[0] < _MIN_DEPTH:
+            raise ValueError(f"the range along z must hold at least {_MIN_DEPTH} voxels")
         return self
 
     @staticmethod

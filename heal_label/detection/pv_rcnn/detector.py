@@ -77,8 +77,7 @@ class PvRcnn:
         bank: Bank | None = None,
         snapshot: Path | None = None,
     ) -> PvRcnn:
-        config = self.network.config
-        network = self._copy_with(config.with_anchors_for(bank.boxes) if bank else config)
+        network = self._copy_with(self.network.config)
         network.is_mixed_precision = has_fast_bfloat16(network.device)
         train(network, partial(loss_of, network, bank), examples, recipe, progress, snapshot)
         network.is_mixed_precision = False
@@ -89,17 +88,21 @@ class PvRcnn:
             return self
         return PvRcnn(checkpoint.with_classes(self.network, classes), str(self.network.device))
 
+    def with_anchors_for(self, boxes: Boxes) -> PvRcnn:
+        return self._with(self.network.config.with_anchors_for(boxes))
+
     def reaching(self, reach_m: float) -> PvRcnn:
-        config = self.network.config.reaching(reach_m)
-        if config == self.network.config:
-            return self
-        return PvRcnn(self._copy_with(config), str(self.network.device))
+        return self._with(self.network.config.reaching(reach_m))
 
     def save(self, path: Path) -> None:
         checkpoint.save(self.network, path)
 
     def openpcdet_state(self) -> dict[str, torch.Tensor]:
         return checkpoint.openpcdet_state(self.network)
+
+    def _with(self, config: Config) -> PvRcnn:
+        is_new = config != self.network.config
+        return PvRcnn(self._copy_with(config), str(self.network.device)) if is_new else self
 
     def _copy_with(self, config: Config) -> Network:
         """The config may differ only in what no weight's shape depends on."""

@@ -1,5 +1,6 @@
 """Our settings from those of an OpenPCDet PV-RCNN."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,20 @@ _WITHOUT_EFFECT = (
     "DENSE_HEAD.TARGET_ASSIGNER_CONFIG.SAMPLE_SIZE",
     "POINT_HEAD.LOSS_CONFIG.LOSS_REG",
     *(f"POST_PROCESSING.{x}" for x in ("RECALL_THRESH_LIST", "EVAL_METRIC")),
-    *(f"POST_PROCESSING.NMS_CONFIG.NMS_{x}_MAXSIZE" for x in ("PRE", "POST")),
 )
+_OFF_UNLESS_GIVEN = (
+    "DENSE_HEAD.USE_DIRECTION_CLASSIFIER",
+    "POINT_HEAD.USE_POINT_FEATURES_BEFORE_FUSION",
+    "ROI_HEAD.TARGET_CONFIG.SAMPLE_ROI_BY_EACH_CLASS",
+)
+YAML_NAMES = {
+    "range_min_m": "POINT_CLOUD_RANGE[:3]",
+    "range_max_m": "POINT_CLOUD_RANGE[3:]",
+    "voxel_m": "VOXEL_SIZE",
+    "anchors_at_cell_centres": "align_center",
+    "anchors": "CLASS_NAMES and ANCHOR_GENERATOR_CONFIG",
+}
+"""For the settings in which a preset or a training departs from a YAML."""
 _HARMLESS_STEPS = "mask_points_and_boxes_outside_range", "shuffle_points"
 _FEATURES = ["x", "y", "z", "intensity"]
 
@@ -70,12 +83,15 @@ class _Options:
             self.unsupported.append(f"{key} = {value} (only {supported})")
 
     def expect(self, key: str, supported: object) -> None:
-        self.require(f"MODEL.{key}", self.left.pop(key, supported), supported)
+        value = self.left.pop(key, False if key in _OFF_UNLESS_GIVEN else supported)
+        self.require(f"MODEL.{key}", value, supported)
 
     def pooling(self, key: str) -> dict[str, Any]:
         radii_m, channels = self.take(f"{key}.POOL_RADIUS"), self.left[f"{key}.MLPS"][0][0]
         self.expect(f"{key}.MLPS", [[channels] * 2] * len(radii_m))
-        return {"channels": channels, "radii_m": radii_m, "neighbours": self.take(f"{key}.NSAMPLE")}
+        neighbours = self.take(f"{key}.NSAMPLE")
+        self.require(f"the length of MODEL.{key}.NSAMPLE", len(neighbours), len(radii_m))
+        return {"channels": channels, "radii_m": radii_m, "neighbours": neighbours}
 
     def proposals(self, mode: str) -> dict[str, Any]:
         names = {"candidates": "PRE_MAXSIZE", "kept": "POST_MAXSIZE", "max_iou": "THRESH"}
@@ -120,6 +136,12 @@ def _network(options: _Options) -> dict[str, Any]:
     take, head_channels = options.take, options.left["ROI_HEAD.SHARED_FC"][0]
     for key in ("POINT_HEAD.CLS_FC", *(f"ROI_HEAD.{x}_FC" for x in ("SHARED", "CLS", "REG"))):
         options.expect(key, [head_channels] * 2)
+    proposals = options.proposals("TEST")
+    for key in (f"POST_PROCESSING.NMS_CONFIG.NMS_{x}_MAXSIZE" for x in ("PRE", "POST")):
+        if options.left.pop(key, math.inf) < proposals["kept"]:
+            options.unsupported.append(f"MODEL.{key} below the number of proposals")
+    if (dropout := take("ROI_HEAD.DP_RATIO")) <= 0:  # OpenPCDet then names the later layers anew
+        options.unsupported.append("MODEL.ROI_HEAD.DP_RATIO of 0")
     return {
         "sparse_channels": [16, 32, 64, 64],
         "sparse_out_channels": 128,
@@ -131,13 +153,13 @@ def _network(options: _Options) -> dict[str, Any]:
         "keypoint_channels": take("PFE.NUM_OUTPUT_FEATURES"),
         "point_pooling": options.pooling("PFE.SA_LAYER.raw_points"),
         "voxel_pooling": [options.pooling(f"PFE.SA_LAYER.{x}") for x in _STAGES],
-        "proposals": options.proposals("TEST"),
+        "proposals": proposals,
         "training_proposals": options.proposals("TRAIN"),
         "training_rois": take("ROI_HEAD.TARGET_CONFIG.ROI_PER_IMAGE"),
         "roi_grid": take("ROI_HEAD.ROI_GRID_POOL.GRID_SIZE"),
         "roi_pooling": options.pooling("ROI_HEAD.ROI_GRID_POOL"),
         "head_channels": head_channels,
-        "dropout": take("ROI_HEAD.DP_RATIO"),
+        "dropout": dropout,
         "proposal_score_weight": 0,
         "min_score": take("POST_PROCESSING.SCORE_THRESH"),
         "max_iou": take("POST_PROCESSING.NMS_CONFIG.NMS_THRESH"),
