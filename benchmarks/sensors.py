@@ -25,7 +25,8 @@ def nuscenes_cars():
 
 
 def sustechpoints_cars():
-    labels = sustechpoints.read(ZOO / "sustechpoints/label/000950.json", None)
+    path = ZOO / "sustechpoints/label/000950.json"
+    labels = sustechpoints.read(json.loads(path.read_text()), path)
     return labels.cuboids.upright().of_classes(["Car"]).geometry
 
 
@@ -39,7 +40,7 @@ def pre_annotate(folder, sensor, cars):
     report(f"{sensor}, ±{reach_m} m: boxes, quadrants", f"{len(task.boxes)}, {quadrants}")
     if cars is not None:
         frame = frames.get(store, task.frame)
-        cars[:, :3] = applied(frame.placement, cars[:, :3])
+        cars = np.column_stack([applied(frame.placement, cars[:, :3]), cars[:, 3:]])
         is_seen = points_in_boxes(frames.load_points(store, frame), cars).sum(1) >= 5
         cars, found = cars[is_seen & task.region.contains(cars)], task.boxes.of_classes(["Car"])
         hits = (iou_bev(cars, found.geometry) >= 0.5).any(1).sum()

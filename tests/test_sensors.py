@@ -15,8 +15,6 @@ from heal_label.synthetic.street import street_scene
 from heal_label.workspace import tasks
 from heal_label.workspace.store import Store
 
-ALL_ROUND = "nuscenes", "argoverse2", "sustechpoints"
-
 
 @pytest.fixture(scope="module")
 def scan(kitti):
@@ -45,8 +43,11 @@ def test_any_reach_gives_a_whole_grid(preset, reach_m):
     assert reach_m <= config.range_max_m[1] <= reach_m + 1
 
 
-@pytest.mark.parametrize("sensor", ALL_ROUND)
-def test_auto_pre_annotates_all_round(studio, zoo, tmp_path, sensor):
+@pytest.mark.parametrize(
+    ("sensor", "quadrants"), [("nuscenes", 4), ("argoverse2", 4), ("sustechpoints", 2)]
+)
+def test_auto_pre_annotates_all_round(studio, zoo, tmp_path, sensor, quadrants):
+    """The street of SUSTechPOINTS has its traffic on one side."""
     workspace = hl.Workspace.init(tmp_path / "workspace", "auto")
     added = workspace.add(zoo / sensor)
     assert (added.new, len(added.mounts), abs(added.ground_offset_m) < 0.4) == (1, 1, True)
@@ -56,7 +57,8 @@ def test_auto_pre_annotates_all_round(studio, zoo, tmp_path, sensor):
     task = tasks.get(store, tasks.standings(store)[0].key)
     assert task.region == detectors.load_current(store).region
     assert task.region.corners.max() == added.reach_m
-    assert len(np.unique(task.boxes.geometry[:, :2] > 0, axis=0)) >= 3
+    assert len(np.unique(task.boxes.geometry[:, :2] > 0, axis=0)) >= quadrants
+    assert 0.2 < np.median(*samples.stored_points(workspace).values(), axis=0)[3] < 0.3
 
 
 def test_auto_copes_with_next_to_nothing(tmp_path):

@@ -104,12 +104,14 @@ def _settled(
     source = known = sources.find(store, name)
     if source is None or not frames.has_any(store, name):
         clouds, mount = [x.cloud for x in first], told.mount
-        if store.settings.preset == detectors.AUTO:
+        is_auto = store.settings.preset == detectors.AUTO
+        inferred = (auto.intensity_range if is_auto else intensity.infer_range)(clouds)
+        if is_auto:
             if not mount and (mount := auto.levelling_mount(clouds)):
                 report.mounts[name] = mount
             if not sources.names(store):
                 report.reach_m = auto.fit_reach(store, clouds, mount)
-        source = Source(name, intensity.infer_range(clouds), is_inferred=True, mount=mount)
+        source = Source(name, inferred, is_inferred=True, mount=mount)
     if told.intensity_range:
         low, high = told.intensity_range
         source = replace(source, intensity_range=(low, high), is_inferred=False)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from heal_label.formats.clouds import intensity
 from heal_label.formats.clouds.cloud import Cloud
 from heal_label.geometry.levelling import Stance, find_stance
 from heal_label.geometry.transforms import applied, from_mount
 from heal_label.loop.detectors import REACH_FACT
 from heal_label.workspace.store import Store
 
+_USUAL_INTENSITY = 0.25  # in the scenes of the starter weights, and in KITTI
 _COVERED = 0.995
 _MIN_REACH_M, _MAX_REACH_M, _STEP_M = 20, 80, 10
 
@@ -24,6 +26,14 @@ def levelling_mount(clouds: Sequence[Cloud]) -> tuple[float, ...]:
     up = np.median([x.up for x in stances], axis=0)
     height_m = float(np.median([x.origin_height_m for x in stances]))
     return Stance(up / (np.linalg.norm(up) or 1), height_m).mount
+
+
+def intensity_range(clouds: Sequence[Cloud]) -> intensity.Range:
+    """Sensors that count to 255 use mostly the lowest tenth, which the model would see as black."""
+    low, high = intensity.infer_range(clouds)
+    median = float(np.median(np.concatenate([x.sample.values[:, 3] for x in clouds])))
+    is_dark = 0 < median < _USUAL_INTENSITY / 2 * high
+    return low, float(f"{median / _USUAL_INTENSITY:.2g}") if is_dark else high
 
 
 def fit_reach(store: Store, clouds: Sequence[Cloud], mount: Sequence[float]) -> int:

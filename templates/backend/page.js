@@ -21,7 +21,9 @@ async function ask(method, path, body) {
 
 function show({ workspace, project_url, status, queue, job, has_cycle, journal }) {
   $("workspace").textContent = workspace;
-  Object.assign($("project"), { href: project_url ?? "", hidden: !project_url });
+  // A Label Studio on the server's own machine is not on ours.
+  const href = project_url?.replace("//127.0.0.1:", `//${location.hostname}:`);
+  Object.assign($("project"), { href, hidden: !href });
   const { pool, queued, labelled } = status.frames;
   const counts = { Pool: pool, Queued: queued, Labelled: labelled, "New labels": status.new_labels, Round: status.round };
   $("counts").replaceChildren(

@@ -101,7 +101,7 @@ class _Options:
 def read_settings(path: Path) -> dict[str, Any]:
     """The fields of a `Config`. It names every option that ours cannot follow."""
     values = read_yaml(path)
-    with parsing(path, "a whole PV-RCNN, as it lacks an option"):
+    with parsing(path, "a PV-RCNN, as an option is missing or of another type"):
         options, settings = _Options(values["MODEL"]), {}
         for section, built_in in _BUILT_IN.items():
             for key, value in built_in.items():
