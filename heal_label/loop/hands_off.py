@@ -101,6 +101,7 @@ class HandsOff:
         status, was_asked, self.wants_cycle = overview.status(store), self.wants_cycle, False
         every = self._plan.cycle_every
         every = store.settings.serve.cycle_every if every is None else every
+        self._labels_that_failed = min(self._labels_that_failed, status.new_labels)
         is_due = 0 < every <= status.new_labels - self._labels_that_failed
         if status.can_train and (was_asked or is_due):
             self._labels_that_failed = status.new_labels

@@ -59,13 +59,9 @@ def init(
             origin = checkpoint.name if checkpoint else "starter weights"
             models.add(store, detector, 0, origin)
         if is_yaml(preset):
-            with store.new_file(_YAML) as file:
-                file.write_text(
-                    yaml.safe_dump(
-                        read_yaml(Path(preset)), sort_keys=False, default_flow_style=None
-                    ),
-                    "utf-8",
-                )
+            values = read_yaml(Path(preset))
+            with store.new_file(_YAML) as file, file.open("w", encoding="utf-8") as stream:
+                yaml.safe_dump(values, stream, sort_keys=False, default_flow_style=None)
         with store.new_file(settings.FILE_NAME) as file:
             file.write_text(text, "utf-8")
     return store

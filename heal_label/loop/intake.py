@@ -170,7 +170,7 @@ class Intake:
             cameras.save(store, frame.id, camera)
         if not known or not _look_alike(frame, known):
             scores.forget(store, frame.id)
-        elif known.is_missing:
+        elif known.is_missing or known.split != frame.split:
             scores.mark_pool_changed(store)
 
         if known and known.is_kept:
