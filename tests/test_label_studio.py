@@ -230,7 +230,7 @@ def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
     assert project["parsed_label_config"]["box"]["labels"] == ["Car", "<b>Cone & co</b>"]
 
     annotator = annotator_for(studio, workspace)
-    annotator.draw(annotator.next_task(), hl.Boxes([[20, 0, -1, 4, 2, 1.5, 0]], ["Car"]))
+    annotator.draw(annotator.next_task(), hl.Boxes([[8, 0, -1.5, 4, 2, 1.5, 0]], ["Car"]))
     output = cli("cycle", "-n", 2, "--epochs", 1, "--max-frames", 1).stdout
     for step in (
         "Pulled 1 label",

@@ -47,8 +47,12 @@ class TestOpenPcdet:
         for seed, line in enumerate(["500 0 -1 4 2 1.5 0 Car", "5 0 -1 4 2 1.5 0 Boat"]):
             write(save(tmp_path / f"in/{seed}.bin", cloud(seed)).with_suffix(".txt"), line)
         workspace.add(tmp_path / "in", labelled_for=["Car", "Pedestrian", "Cyclist"])
+        with pytest.raises(hl.HealLabelError, match="nothing to learn"):
+            workspace.train(epochs=1)
+        write(save(tmp_path / "in/2.bin", cloud(2)).with_suffix(".txt"), "5 0 -1 20 20 2 0 Car")
+        workspace.add(tmp_path / "in", labelled_for=["Car", "Pedestrian", "Cyclist"])
         trained = workspace.train(epochs=1)
-        assert trained.frames == 2
+        assert trained.frames == 3
         hl.load_detector(workspace.root / trained.model)  # refuses weights that are not finite
 
     def test_164_a_picture_without_detections(self, studio, workspace, tmp_path):
@@ -171,8 +175,8 @@ class TestLabelStudio:
         assert_same_boxes(only_label(workspace).geometry, box)
 
     def test_ml_backend_164_the_model_is_loaded_once(self, workspace, scenes, monkeypatch):
-        loads, load = [], detectors.load
-        monkeypatch.setattr(detectors, "load", lambda *x: loads.append(x) or load(*x))
+        loads, load = [], detectors.load_model
+        monkeypatch.setattr(detectors, "load_model", lambda *x: loads.append(x) or load(*x))
         workspace.add(scenes)
         assert (workspace.score().scored, len(loads)) == (6, 1)
 

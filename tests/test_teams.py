@@ -139,7 +139,8 @@ def test_deleting_an_annotation_brings_an_imported_label_back(
 
 def test_a_deleted_label_stays_deleted_and_is_unlearnt(studio, workspace, annotators, tmp_path):
     served = [annotator.next_task() for annotator in annotators[:2]]
-    ids = [x.draw(task, car(9)) for x, task in zip(annotators, served, strict=False)]
+    roomy = hl.Boxes([[9, 0, -1, 20, 20, 2, 0]], ["Car"])  # to hold some of so few points
+    ids = [x.draw(task, roomy) for x, task in zip(annotators, served, strict=False)]
     workspace.pull()
     workspace.export(tmp_path / "out")
     workspace.train(epochs=1)

@@ -12,6 +12,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -96,10 +97,14 @@ class Scoring(_Section):
     max_seconds: NonNegativeFloat = 0
 
 
+def _none_if_auto(value: object) -> object:
+    return None if value == "auto" else value
+
+
 class Queue(_Section):
     size: PositiveInt = 100
     max_skips: PositiveInt = 2
-    min_confidence: _Share | None = None
+    min_confidence: Annotated[_Share | None, BeforeValidator(_none_if_auto)] = None
 
 
 class Training(_Section):
