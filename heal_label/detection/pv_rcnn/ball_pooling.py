@@ -12,9 +12,13 @@ from heal_label.detection.pv_rcnn.kernels.neighbours import BallIndex
 from heal_label.detection.pv_rcnn.layers import dense_layer
 from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
 
+_LARGE = 2**22  # values, from which on it is their traffic that takes the time
+
 
 class PointNet(nn.Sequential):
     """Two layers over (offset from the centre, features) of each neighbour, then the maximum."""
+
+    is_mixed_precision = False
 
     def __init__(self, feature_channels: int, channels: int) -> None:
         super().__init__(
@@ -35,10 +39,14 @@ class PointNet(nn.Sequential):
             0, to_tensor(rows.T.ravel() % len(point_terms), points).long()
         )
         hidden = (gathered.view(-1, *centre_terms.shape) - centre_terms).flatten(0, 1)
+        # Only now, with the positions relative, may it lose digits.
+        is_coarse = self.is_mixed_precision and hidden.numel() > _LARGE
         # Channels first, since the CPU's BatchNorm sums so many rows badly the other way round.
-        hidden = first_norm(hidden.T.contiguous()[None]).relu_()
-        hidden = second_norm((second.get_parameter("weight") @ hidden[0])[None])
-        pooled: Tensor = hidden[0].unflatten(1, (-1, len(centres))).amax(1).relu().T
+        hidden = (hidden.bfloat16() if is_coarse else hidden).T.contiguous()
+        del gathered
+        hidden = first_norm(hidden[None]).relu_()
+        hidden = second_norm((second.get_parameter("weight").to(hidden) @ hidden[0])[None])
+        pooled: Tensor = hidden[0].unflatten(1, (-1, len(centres))).amax(1).relu().T.to(points)
         return pooled
 
 

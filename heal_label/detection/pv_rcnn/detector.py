@@ -78,9 +78,9 @@ class PvRcnn:
         snapshot: Path | None = None,
     ) -> PvRcnn:
         network = self._copy_with(self.network.config)
-        network.is_mixed_precision = has_fast_bfloat16(network.device)
+        network.set_mixed_precision(has_fast_bfloat16(network.device))
         train(network, partial(loss_of, network, bank), examples, recipe, progress, snapshot)
-        network.is_mixed_precision = False
+        network.set_mixed_precision(False)
         return PvRcnn(network, str(network.device))
 
     def with_classes(self, classes: Sequence[str]) -> PvRcnn:

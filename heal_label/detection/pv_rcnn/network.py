@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from heal_label.arrays import Points
 from heal_label.detection.pv_rcnn.anchor_head import AnchorHead, AnchorPredictions, anchor_grid
+from heal_label.detection.pv_rcnn.ball_pooling import PointNet
 from heal_label.detection.pv_rcnn.bev import WHOLE, BevBackbone, BevMap
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.keypoints import KeypointEncoder, Keypoints, PointHead
@@ -29,7 +30,6 @@ class Encoding:
 
 class Network(nn.Module):
     is_mixed_precision = False
-    """For the BEV network alone. The other stages handle positions, which need every digit."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -44,6 +44,12 @@ class Network(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.dense_head.conv_cls.weight.device
+
+    def set_mixed_precision(self, is_on: bool) -> None:
+        """For the BEV network and large PointNets. Elsewhere, positions need every digit."""
+        for module in self.modules():
+            if isinstance(module, Network | PointNet):
+                module.is_mixed_precision = is_on
 
     def encode(self, clouds: Sequence[Points]) -> Encoding | None:
         """None if a cloud has no point within the model's range."""
