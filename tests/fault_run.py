@@ -171,4 +171,4 @@ if __name__ == "__main__":
         struck, outcome = run(Path(scratch).resolve(), studio, count, seed)
     for what, number in [*((", ".join(x), n) for x, n in sorted(struck.items())), *outcome.items()]:
         print(f"{what:<40}{number:>5}")
-    sys.exit(outcome["labels lost"] + outcome["duplicate tasks"] > 0)
+    sys.exit(bool(outcome["labels lost"] + outcome["duplicate tasks"]))
