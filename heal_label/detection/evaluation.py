@@ -89,6 +89,8 @@ class Evaluation:
         self._each_once = np.ones(self.frame_count, int)
 
     def average_precisions(self) -> AveragePrecisions:
+        resamples = self.resamples()
+
         def of_class(tally: _Tally) -> dict[str, Any]:
             def within(band_m: tuple[float, float]) -> dict[str, Any]:
                 values = (
@@ -97,8 +99,7 @@ class Evaluation:
                 return _by_criterion(None if math.isnan(x) else x for x in values)
 
             intervals = (
-                interval([tally.precision(i, x) for x in self.resamples()])
-                for i in range(len(_CRITERIA))
+                interval([tally.precision(i, x) for x in resamples]) for i in range(len(_CRITERIA))
             )
             return within((0, math.inf)) | {
                 "boxes": len(tally.true_frames),

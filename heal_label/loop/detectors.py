@@ -86,7 +86,10 @@ def region(store: Store) -> Region:
     return model.region if model and (model.round or not blueprint.reach_m) else blueprint.region
 
 
-def require_model(store: Store) -> models.Model:
+def require_model(store: Store, round_number: int | None = None) -> models.Model:
+    """The current one, unless a round is named."""
+    if round_number is not None:
+        return models.of_round(store, round_number)
     model = models.current(store)
     if model is None:
         raise HealLabelError(

@@ -8,7 +8,7 @@ from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
 from heal_label.progress import Progress
-from heal_label.workspace import labels, models
+from heal_label.workspace import labels
 from heal_label.workspace.store import Store
 
 
@@ -19,8 +19,7 @@ def evaluate(store: Store, round_number: int | None, progress: Progress) -> Aver
             "There are no validation frames with labels. Add some: heal-label add PATH --labelled "
             "--split val"
         )
-    model = None if round_number is None else models.of_round(store, round_number)
-    detector = detectors.load_model(store, model or detectors.require_model(store))
+    detector = detectors.load_model(store, detectors.require_model(store, round_number))
     return judged(store, detector.detect, progress(revision_ids, "Evaluating")).average_precisions()
 
 

@@ -34,12 +34,7 @@ def export_model(store: Store, path: Path, round_number: int | None) -> dict[str
     """Returns the settings in which it differs from the workspace's YAML, or from OpenPCDet's."""
     if path.exists():
         raise HealLabelError(f"{path} exists already. Name a new file.")
-    model = (
-        detectors.require_model(store)
-        if round_number is None
-        else models.of_round(store, round_number)
-    )
-    detector = detectors.load_model(store, model)
+    detector = detectors.load_model(store, detectors.require_model(store, round_number))
     state, partial = detector.openpcdet_state(), path.with_name(f".{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     with partial.open("wb") as file:

@@ -76,9 +76,9 @@ def labelled_in_gaps(store: Store) -> int:
     return int(store.db.execute(query).fetchone()[0])
 
 
-def held_out(store: Store) -> dict[str, str]:
-    """The split of each frame that no strategy may choose."""
-    return dict(store.db.execute("SELECT id, split FROM frames WHERE split != 'train'").fetchall())
+def held_out(store: Store) -> set[str]:
+    """The frames that no strategy may choose."""
+    return {id_ for (id_,) in store.db.execute("SELECT id FROM frames WHERE split != 'train'")}
 
 
 def due(store: Store, wanted: int) -> tuple[list[str], int]:
