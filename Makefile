@@ -27,6 +27,8 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/serve.py
 	$(BIN)/python benchmarks/evaluation.py
 	$(BIN)/python benchmarks/sensors.py
+	xvfb-run -s "-screen 0 1600x950x24" $(BIN)/python benchmarks/viewer.py
+	$(BIN)/python tests/planting.py
 
 faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200
@@ -36,5 +38,5 @@ starter-weights: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,viewer]'
 	touch $@

@@ -15,7 +15,7 @@ from heal_label.loop import reports
 from heal_label.progress import Progress, silent
 from heal_label.workspace import overview
 from heal_label.workspace.settings import OWN_BACKEND, Input
-from heal_label.workspace.store import Store
+from heal_label.workspace.store import Store, failures_explained
 
 if TYPE_CHECKING:
     from heal_label.detection.evaluation import AveragePrecisions
@@ -57,6 +57,10 @@ class Workspace:
     @property
     def root(self) -> Path:
         return self._store.root
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._store.settings.classes
 
     def add(
         self,
@@ -212,6 +216,40 @@ class Workspace:
 
         revision = labels.current(self._store, frame)
         return revision.boxes if revision else None
+
+    def correct(self, frame: str, boxes: Boxes) -> int:
+        """Store a reviewer's label, which the next pull writes into the frame's task.
+
+        Here and in `decide`, a frame has its name or its id. Returns the revision's id.
+        """
+        from heal_label.loop import reviewing
+        from heal_label.workspace import frames, labels
+
+        frame_id = frames.named(self._store, frame).id
+        based_on = labels.current_id(self._store, frame_id)
+        return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.EDITED)
+
+    def decide(self, frame: str, decision: str, note: str = "") -> None:
+        """Send it "first" or "never", "accept" its boxes, send it "back", or "none" of those."""
+        from heal_label.loop import reviewing
+        from heal_label.workspace import frames
+
+        reviewing.decide(self._store, frames.named(self._store, frame).id, decision, note)
+
+    def audit(
+        self,
+        state: str | None = None,
+        label: str | None = None,
+        cause: str | None = None,
+        round: int | None = None,
+    ) -> reports.Audited:
+        """Rank the labelled frames by likely mistakes. The arguments filter the list."""
+        from heal_label.review.audit import audit
+        from heal_label.review.filters import checked_filters
+
+        filters = checked_filters(self.classes, True, state, label, cause, round)
+        with failures_explained(self.root):
+            return audit(self._store, filters, self._progress)
 
     def evaluate(self, round: int | None = None) -> AveragePrecisions:
         """All-point AP on the validation frames, by default of the current model."""

@@ -7,6 +7,9 @@ import numba
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# OpenMP shares PyTorch's threads, and the TBB that comes with Open3D is one that numba warns of.
+vars(numba.config)["THREADING_LAYER_PRIORITY"] = ["omp", "tbb", "workqueue"]
+
 prange: Callable[[int], range] = numba.prange
 
 

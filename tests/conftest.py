@@ -1,6 +1,7 @@
 import os
 import runpy
 import shutil
+import subprocess
 from pathlib import Path
 
 import faults
@@ -78,6 +79,17 @@ def openpcdet_checkpoint(openpcdet_state, tmp_path_factory):
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or missing("no chromium on PATH")
+
+
+@pytest.fixture
+def screen():
+    """The name of a virtual display."""
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        missing("no Xvfb or no xdotool on PATH")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1600x950x24", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
 
 
 @pytest.fixture

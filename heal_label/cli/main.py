@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import files, kitti, models, questions, steps, studio
+from heal_label.cli import files, kitti, models, questions, review, steps, studio
 from heal_label.errors import HealLabelError
 
 
@@ -40,6 +40,8 @@ class _Commands(click.Group):
         steps.push,
         steps.pull,
         steps.train,
+        review.review,
+        review.decide,
         questions.status,
         questions.queue,
         questions.doctor,

@@ -25,6 +25,8 @@ def status(as_json: bool) -> None:
         click.echo(f"Missing  {wording.missing(status.missing_frames)}")
     if status.skipped_frames:
         click.echo(f"Skipped  {', '.join(status.skipped_frames)}")
+    if status.excluded_frames:
+        click.echo(f"Excluded {wording.count(status.excluded_frames, 'frame')}, by a reviewer")
     if status.second_view:
         view = wording.second_view(status.second_view)
         click.echo(f"Model    {status.model} (round {status.round}); the second view is {view}")

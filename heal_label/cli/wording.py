@@ -6,6 +6,7 @@ from functools import singledispatch
 
 from heal_label.loop.reports import (
     Added,
+    Audited,
     Cycled,
     Exported,
     Noted,
@@ -136,6 +137,13 @@ def _(report: Pulled) -> Iterator[str]:
         yield f"Skipped too often, and out of the queue: {', '.join(report.given_up)}."
     for frame, number in report.disagreements.items():
         yield f"Annotators differ in {count(number, 'box')} of {frame}. The last change counts."
+    if report.overruled:
+        yield (
+            "Kept but not used, as a reviewer had changed the frame meanwhile: "
+            f"{', '.join(report.overruled)}. `heal-label review` shows both."
+        )
+    if report.written_back:
+        yield f"Updated with a reviewer's label: {count(report.written_back, 'task')}."
     if report.retracted:
         yield f"Taken back, as the annotation was deleted: {count(report.retracted, 'label')}."
     if report.deleted:
@@ -185,6 +193,15 @@ def _(report: Exported) -> Iterator[str]:
     yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
     if report.unlabelled_classes:
         yield f"None of them was labelled for {', '.join(report.unlabelled_classes)}."
+
+
+@describe.register
+def _(report: Audited) -> Iterator[str]:
+    suspects = [x for x in report.frames if x.cause]
+    yield f"Audited {count(len(report.frames), 'label')}; {len(suspects):,} may hold a mistake."
+    if report.without_model:
+        yield "There is no model yet, so objects without a box were not looked for."
+    yield from (f"{x.suspicion:.2f}  {x.name}: {x.cause}" for x in suspects)
 
 
 @describe.register

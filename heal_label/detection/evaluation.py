@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.example import LOOKALIKES, Example
+from heal_label.detection.example import LOOKALIKES, MIN_POINTS, Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import iou_3d, iou_bev, points_in_boxes
 
 SPACES = {"bev": iou_bev, "3d": iou_3d}
 IOU_THRESHOLDS = 0.25, 0.5, 0.7
-MIN_POINTS = 5
-"""A box with fewer points counts neither when it is found nor when it is missed."""
 
 AveragePrecisions = dict[str, dict[str, Any]]
 """Percent, by class, then "bev" or "3d", then IoU threshold. None for a class with no boxes.

@@ -11,6 +11,9 @@ from heal_label.geometry.motion import Motion
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.geometry.region import Region
 
+MIN_POINTS = 5
+"""A box with fewer is not pasted, and counts neither when it is found nor when it is missed."""
+
 LOOKALIKES = {"Car": "Van", "Pedestrian": "Person_sitting"}
 """KITTI's classes that are neither a right nor a wrong answer for the class they resemble."""
 

@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.detection.example import Example
+from heal_label.detection.example import MIN_POINTS, Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.ground import fit_ground, lowest_points
 from heal_label.geometry.motion import Motion
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 
-MIN_POINTS = 5
 _PER_CLASS = 8
 _TRIES = 3
 _USUAL_TURN_RAD = 0.3

@@ -1,7 +1,6 @@
 """The training loop, for any PyTorch network."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from heal_label.detection.detector import TRAINING, Recipe
 from heal_label.detection.example import Example
 from heal_label.errors import TrainingError
+from heal_label.formats.files import replacing
 from heal_label.progress import Progress
 
 Loss = Callable[[Sequence[Example], np.random.Generator], Tensor | None]
@@ -124,11 +124,8 @@ def _track_statistics(network: nn.Module, steps: float) -> None:
 
 
 def _save(network: nn.Module, optimiser: torch.optim.AdamW, at: _Position, path: Path) -> None:
-    with (partial := path.with_suffix(".partial")).open("wb") as file:
+    with replacing(path) as partial, partial.open("wb") as file:
         torch.save([network.state_dict(), optimiser.state_dict(), asdict(at)], file)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _restored(network: nn.Module, optimiser: torch.optim.AdamW, path: Path) -> _Position:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from heal_label.detection.pasting import MIN_POINTS, Bank
+from heal_label.detection.example import MIN_POINTS
+from heal_label.detection.pasting import Bank
 from heal_label.formats import limits
 from heal_label.formats.files import parsing, read_bytes
 from heal_label.geometry.boxes import Boxes

@@ -1,6 +1,8 @@
 """Opening users' files, with every failure put into words."""
 
+import os
 import re
+import shutil
 import stat
 import unicodedata
 from collections.abc import Iterator
@@ -27,6 +29,24 @@ def read_bytes(path: Path, limit_bytes: int) -> bytes:
 def write_bytes(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """A path to write to, in `scratch` or beside `path`, whose place it takes once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = (scratch or path.parent) / f".partial-{path.name}"
+    try:
+        yield partial
+        move_durably(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    with source.open("rb+") as file:
+        os.fsync(file.fileno())
+    shutil.move(source, target)  # a rename, unless a folder is a link to another disk
 
 
 @contextmanager

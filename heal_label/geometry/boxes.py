@@ -75,6 +75,12 @@ def wrap_angle(angle_rad: Floats | float, period_rad: float = 2 * np.pi) -> Any:
     return (angle_rad + period_rad / 2) % period_rad - period_rad / 2
 
 
+def axes_of(box: Floats) -> Floats:
+    """(3, 3): one box's ahead, left and up, as rows."""
+    cos, sin = np.cos(box[6]), np.sin(box[6])
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
 def footprint_corners(geometry: Floats) -> Floats:
     """(K, 4, 2): front left, rear left, rear right, front right."""
     local = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) * geometry[:, None, 3:5] / 2

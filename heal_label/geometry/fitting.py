@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from heal_label.arrays import Floats
-from heal_label.geometry.ground import GROUND_M, fit_ground
+from heal_label.geometry.ground import GROUND_M, Plane, fit_ground
 from heal_label.geometry.sizes import size_of
 
 # Chosen on KITTI's train frames, as they are and with slopes and tree crowns added.
@@ -29,13 +29,10 @@ def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[
     It weighs three things, each by how sure it is: the ground around the object, the top of its
     points, and its class's usual height.
     """
-    x, y, length, width, yaw = footprint
+    x, y, length, width, _ = footprint
     usual_m, spread_m = size_of(label).usual_m[2], size_of(label).spread_m[2]
-    for margin_m in _MARGINS_M:
-        around_m = _around(points, x, y, yaw, length / 2 + margin_m, width / 2 + margin_m)
-        if len(around_m) and (ground := fit_ground(around_m)).doubt_m < _SURE_GROUND_M:
-            break
-    if not len(around_m):
+    around_m, ground = ground_around(points, footprint)
+    if ground is None:
         return GROUND_M + usual_m / 2, usual_m
 
     range_m, own_m = math.hypot(x, y), _around(around_m, 0, 0, 0, length / 2, width / 2)
@@ -52,6 +49,17 @@ def fit_height(points: Floats, footprint: Sequence[float], label: str) -> tuple[
     chances *= _chances_of(tops_m, own_z_m, missed_m, scepticism)
     height_m = float(np.average(heights_m, weights=chances))
     return float(np.average(bottoms_m + heights_m / 2, weights=chances)), height_m
+
+
+def ground_around(points: Floats, footprint: Sequence[float]) -> tuple[Floats, Plane | None]:
+    """As many points as it takes to be sure of the ground, and that, in the footprint's frame."""
+    x, y, length, width, yaw = footprint
+    ground = None
+    for margin_m in _MARGINS_M:
+        around_m = _around(points, x, y, yaw, length / 2 + margin_m, width / 2 + margin_m)
+        if len(around_m) and (ground := fit_ground(around_m)).doubt_m < _SURE_GROUND_M:
+            break
+    return around_m, ground
 
 
 def _chances_of(tops_m: Floats, z_m: Floats, missed_m: float, scepticism: float) -> Floats:

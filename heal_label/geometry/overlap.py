@@ -7,6 +7,8 @@ import numpy as np
 from heal_label.arrays import Floats, Ints, Mask
 from heal_label.jit import kernel
 
+SAME_OBJECT_IOU = 0.5
+
 
 def iou_bev(first: Floats, second: Floats) -> Floats:
     """(K, M) intersection over union of the footprints of (K, 7) and (M, 7) boxes."""

@@ -1,11 +1,12 @@
 """What the loop needs from the tool in which people label."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from heal_label.errors import HealLabelError
+from heal_label.geometry.boxes import Boxes
 from heal_label.selection.explanation import Conflict
 from heal_label.workspace.tasks import Task
 
@@ -33,11 +34,14 @@ class Assignment:
 
     task: Task
     name: str
-    round: int
     score: float | None
     reasons: Sequence[Reason]
     pictures: Mapping[str, Path]
     """Always "bev", and where there is something to show, "conflict", "crops" and "photo"."""
+    command: str
+    """The one that opens its frame in the viewer."""
+    note: str | None = None
+    """From the reviewer who has sent it back."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Submission:
     boxes: Sequence[DrawnBox]
     """None at all is a frame with no objects."""
     source: str
+    review: int | None = None
+    """The reviewer's revision that it began from, whose boxes its rows then refer to."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,13 @@ class AnnotationTool(Protocol):
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
         """Our keys of those tasks that we sent."""
 
-    def outcomes(self, tasks: Mapping[int, Task]) -> Iterable[Outcome]: ...
+    def outcomes(
+        self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]
+    ) -> Iterable[Outcome]:
+        """`reviews_of` gives what `write_back` may have put into a task, by revision."""
+
+    def write_back(self, task_id: int, task: Task, review: int, boxes: Boxes) -> None:
+        """Make these boxes the task's latest submission."""
 
     def send(
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str

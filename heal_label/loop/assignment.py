@@ -4,12 +4,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
-from heal_label.geometry.overlap import iou_bev
 from heal_label.loop import detectors, views
 from heal_label.loop.annotation_tool import Assignment, Reason
 from heal_label.loop.score import compare_views
@@ -18,39 +16,40 @@ from heal_label.rendering.conflict import draw_conflict
 from heal_label.rendering.crops import draw_crops
 from heal_label.rendering.pen import letter_of
 from heal_label.rendering.photo import draw_photo
-from heal_label.selection.explanation import Conflict
-from heal_label.workspace import cameras, frames, models, scores, tasks
+from heal_label.selection.explanation import MIN_SHARE
+from heal_label.workspace import cameras, decisions, frames, labels, models, scores, tasks
 from heal_label.workspace.store import PICTURES, Store
 from heal_label.workspace.tasks import Task
 
 _MAX_CONFLICTS = 5
-_MIN_SHARE = 0.02
-_SAME_OBJECT_IOU = 0.5
 
 
 def prepare(store: Store, frame_id: str) -> Assignment:
-    frame, model, classes = (
-        frames.get(store, frame_id),
-        models.current(store),
-        store.settings.classes,
-    )
-    region = frame.region_within(detectors.region(store))
+    """With the model's boxes, or with its label if a reviewer has sent that back."""
+    frame, classes = frames.get(store, frame_id), store.settings.classes
+    model, decision = models.current(store), decisions.of_frame(store, frame_id)
+    based_on = labels.current_id(store, frame_id)
+    label = None if based_on is None else labels.get(store, based_on)
+    region = label.region if label else frame.region_within(detectors.region(store))
     scan = Scan.of(frames.load_points_within(store, frame, region), region)
     with store.db:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
 
     boxes, score, conflicts, pictures = Boxes(), None, [], dict[str, Image.Image | None]()
+    if label:
+        boxes = label.boxes.of_classes(classes)
     # Pre-annotations would bend validation labels towards the model that made them.
-    if frame.split == "train" and scores.is_current(store, frame_id):
+    elif frame.split == "train" and scores.is_current(store, frame_id):
         both = scores.detections(store, frame_id)
         result = compare_views(*both, scan.points, store.settings)
         boxes, score = views.pre_annotations(store, both), result.value
-        conflicts = [x for x in result.conflicts[:_MAX_CONFLICTS] if x.share >= _MIN_SHARE]
+        conflicts = [x for x in result.conflicts[:_MAX_CONFLICTS] if x.share >= MIN_SHARE]
         pictures["conflict"] = draw_conflict(scan, result.mixtures, conflicts)
 
-    marked = [x.boxes for x in conflicts]
-    task = Task(uuid.uuid4().hex, frame_id, boxes, task_view(scan.points, boxes), region, classes)
-    pictures["bev"] = draw_bev(scan, task.view, marked)
+    marked, view = [x.boxes for x in conflicts], task_view(scan.points, boxes)
+    round_number = model.round if model else 0
+    task = Task(uuid.uuid4().hex, frame_id, boxes, view, region, classes, round_number, based_on)
+    pictures["bev"] = draw_bev(scan, view, marked)
     pictures["crops"] = draw_crops(scan, boxes) if len(boxes) else None
     if camera := cameras.find(store, frame_id):
         with suppress(HealLabelError):  # a damaged photo is no reason to leave a frame unlabelled
@@ -58,16 +57,12 @@ def prepare(store: Store, frame_id: str) -> Assignment:
     return Assignment(
         task=task,
         name=frame.name,
-        round=model.round if model else 0,
         score=score,
-        reasons=[Reason(letter_of(i), x, _row_of(x, boxes)) for i, x in enumerate(conflicts)],
+        reasons=[Reason(letter_of(i), x, x.row_among(boxes)) for i, x in enumerate(conflicts)],
         pictures={kind: _saved(store, x, task.key, kind) for kind, x in pictures.items() if x},
+        command=f"heal-label review {frame.short_id}",
+        note=decision.note if label and decision else None,
     )
-
-
-def _row_of(conflict: Conflict, boxes: Boxes) -> int | None:
-    overlaps = iou_bev(conflict.boxes.geometry, boxes.geometry).max(0)
-    return int(np.argmax(overlaps)) if overlaps.max(initial=0) > _SAME_OBJECT_IOU else None
 
 
 def _saved(store: Store, picture: Image.Image, key: str, kind: str) -> Path:

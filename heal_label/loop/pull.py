@@ -1,20 +1,18 @@
 """Bringing finished work back as labels."""
 
 import time
-from dataclasses import replace
+from functools import partial
 
 from heal_label.errors import HealLabelError
-from heal_label.geometry.boxes import Boxes
-from heal_label.geometry.overlap import iou_bev
-from heal_label.loop.annotation_tool import AnnotationTool, Outcome, Submission
+from heal_label.loop import submissions
+from heal_label.loop.annotation_tool import AnnotationTool, Outcome
 from heal_label.loop.deliveries import recognise_arrivals
-from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
+from heal_label.loop.write_back import write_back
 from heal_label.workspace import frames, labels, scores, tasks
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Standing, State, Task
 
-_SAME_OBJECT_IOU = 0.5
 _LISTED_ALL_FACT, _LIST_ALL_EVERY_S = "listed_all_at", 3600
 
 
@@ -49,16 +47,17 @@ def pull(store: Store, tool: AnnotationTool, is_thorough: bool = False) -> Pulle
         if is_thorough:
             store.set_fact(_LISTED_ALL_FACT, time.time())
 
-    for outcome in tool.outcomes(changed):
+    for outcome in tool.outcomes(changed, partial(submissions.reviews_of, store)):
         task, before = changed[outcome.task_id], known[outcome.task_id].state
         try:
-            with store.db:
+            with store.transaction():
                 state = _take(store, task, outcome, before, report)
                 tasks.set_state(
                     store, task.key, state, stamps.get(outcome.task_id) or outcome.stamp
                 )
         except HealLabelError as problem:  # the task stays unpulled, and is tried again next time
             report.problems.append(str(problem))
+    write_back(store, tool, report)
     return report
 
 
@@ -70,68 +69,13 @@ def _take(store: Store, task: Task, outcome: Outcome, before: State, report: Pul
     if outcome.problem:
         raise HealLabelError(outcome.problem)
     if outcome.submissions:
-        _take_label(store, task, outcome, report)
+        submissions.take(store, task, outcome, report)
         return State.DONE
     if before is State.DONE:
-        _retract(store, task, f"Deleted from task {outcome.task_id}")
-        report.retracted += 1
+        submissions.retract(store, task, f"Deleted from task {outcome.task_id}", report)
     if outcome.skips < store.settings.queue.max_skips:
         report.skipped += outcome.skips > 0
         return State.SKIPPED if outcome.skips else State.WAITING
     if before is not State.GIVEN_UP:
         report.given_up.append(f"{frames.get(store, task.frame).name} (task {outcome.task_id})")
     return State.GIVEN_UP
-
-
-def _take_label(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
-    frame, (latest, *rivals) = frames.get(store, task.frame), outcome.submissions
-    points = frames.load_points(store, frame)
-    boxes, doubtful = lift(latest.boxes, task.boxes, points)
-
-    def disputed(rival: Submission) -> int:
-        return _unmatched(boxes, lift(rival.boxes, task.boxes, points)[0])
-
-    if count := max(map(disputed, rivals), default=0):
-        report.disagreements[f"{frame.name} (task {outcome.task_id})"] = count
-    history = labels.history(store, task.frame)
-    based_on = max((id_ for id_, x in history.items() if x.task == task.key), default=None)
-    # A task's stamp also moves when someone else skips it, and that is no new label.
-    if based_on and history[based_on].boxes == boxes and history[based_on].source == latest.source:
-        return
-    # A class that was added after the push has its button in every task.
-    classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
-    revision = labels.Revision(
-        task.frame, boxes, task.region, classes, latest.source, based_on, task.key, doubtful
-    )
-    labels.append(store, revision)
-    report.labels += 1
-    report.boxes += len(boxes)
-    report.doubtful_boxes += len(doubtful)
-
-
-def _retract(store: Store, task: Task, source: str) -> None:
-    """The frame goes back to the newest label that still stands, or to none."""
-    history = labels.history(store, task.frame)
-    retraction = labels.Revision(
-        task.frame,
-        Boxes(),
-        task.region,
-        task.classes,
-        source,
-        max(history),
-        task.key,
-        is_retraction=True,
-    )
-    labels.append(store, retraction)
-    is_withdrawn = {x.task: x.is_retraction for x in (*history.values(), retraction)}
-    if standing := [id_ for id_, x in history.items() if not is_withdrawn[x.task]]:
-        labels.append(store, replace(history[standing[-1]], based_on=standing[-1]))
-    else:
-        scores.mark_pool_changed(store)
-
-
-def _unmatched(first: Boxes, second: Boxes) -> int:
-    """How many boxes of either have none of their class in the same place in the other."""
-    overlapping = iou_bev(first.geometry, second.geometry) > _SAME_OBJECT_IOU
-    same = overlapping & (first.labels[:, None] == second.labels)
-    return int((~same.any(0)).sum() + (~same.any(1)).sum())

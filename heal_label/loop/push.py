@@ -18,7 +18,8 @@ from heal_label.loop.reports import Pushed
 from heal_label.loop.score import score
 from heal_label.progress import Progress
 from heal_label.selection.first_batch import spread_out
-from heal_label.workspace import frames, labels, overview, scores, tasks
+from heal_label.workspace import decisions, frames, labels, overview, scores, tasks
+from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Standing, State
 
@@ -43,12 +44,15 @@ def push(
     remove_unsent_pictures(store)
     report = Pushed(address, without_model=not can_score, pulled=left_behind or pull(store, tool))
     still_open = [x for x in tasks.standings(store) if x.state in _OPEN]
+    with store.transaction():
+        decided = decisions.standing(store)
+        store.set_fact(overview.DECIDED_FACT, None)
     # No longer wanted. But someone may have the task open, so it only goes to the back.
-    stale = {
-        x.frame for x in still_open if x.state is State.GIVEN_UP or labels.current(store, x.frame)
-    }
-    waiting = sum(x.state is State.WAITING and x.frame not in stale for x in still_open)
-    wanted = max(size - waiting, 0)
+    stale = {x.key for x in still_open if _is_stale(store, x, decided.get(x.frame))}
+    waiting = sum(x.state is State.WAITING and x.key not in stale for x in still_open)
+    urgent = {frame: x for frame, x in decided.items() if x.kind is not Kind.NEVER}
+    called_for = [frame for frame, x in urgent.items() if _needs_task(store, frame, x, still_open)]
+    wanted = max(size - waiting - len(called_for), 0)
 
     if can_score:
         if may_score and overview.needs_scoring(store):
@@ -61,21 +65,46 @@ def push(
         candidates = [frame for frame in spread_out(list(states)) if states[frame] == "pool"]
     held_out, (reserved, owed) = validation.held_out(store), validation.due(store, wanted)
     drawn = partial(successes, store, partial(prepare, store))
-    new = list(drawn(reserved, owed, report.problems, progress, "Drawing"))
-    candidates = [frame for frame in candidates if frame not in held_out]
-    new += drawn(candidates, wanted - len(new), report.problems, progress, "Drawing")
+    new = list(drawn(called_for, len(called_for), report.problems, progress, "Drawing"))
+    reserved = [frame for frame in reserved if frame not in urgent]
+    new += drawn(reserved, owed, report.problems, progress, "Drawing")
+    candidates = [frame for frame in candidates if frame not in held_out and frame not in urgent]
+    left = max(size - waiting - len(new), 0)
+    new += drawn(candidates, left, report.problems, progress, "Drawing")
 
-    urgency = scores.current(store, "queued")
-    urgency |= {x.task.frame: x.score for x in new if x.score is not None}
+    value = scores.current(store, "queued")
+    value |= {x.task.frame: x.score for x in new if x.score is not None}
     # By their scores, the easy validation frames would never have their turn.
-    urgency |= dict.fromkeys(held_out, math.inf) | dict.fromkeys(stale, -math.inf)
+    value |= dict.fromkeys(held_out, math.inf)
     frame_of = {x.key: x.frame for x in still_open} | {x.task.key: x.task.frame for x in new}
-    ranking = sorted(frame_of, key=lambda key: -urgency.get(frame_of[key], -1))
+
+    def turn(key: str) -> tuple[bool, bool, float]:
+        frame = frame_of[key]
+        return (
+            (True, True, 0) if key in stale else (False, frame not in urgent, -value.get(frame, -1))
+        )
+
+    ranking = sorted(frame_of, key=turn)
     report.reranked = _publish(store, tool, ranking, still_open, new)
     with store.db:
         store.set_fact(overview.RANKED_BY_FACT, overview.current_scorer(store))
     report.pushed, report.waiting = len(new), waiting + len(new)
     return report
+
+
+def _is_stale(store: Store, task: Standing, decision: Decision | None) -> bool:
+    if task.state is State.GIVEN_UP or (decision and decision.kind is Kind.NEVER):
+        return True
+    is_sent_back = decision is not None and decision.task == task.key
+    return not is_sent_back and labels.current_id(store, task.frame) is not None
+
+
+def _needs_task(
+    store: Store, frame: str, decision: Decision, still_open: Sequence[Standing]
+) -> bool:
+    if decision.kind is Kind.FIRST:
+        return frames.state_of(store, frame) == "pool"
+    return all(x.key != decision.task for x in still_open)
 
 
 def _publish(
@@ -100,7 +129,9 @@ def _publish(
     for batch in batched(new, _TASKS_PER_REQUEST):
         with store.db:
             for assignment in batch:
-                tasks.record(store, assignment.task)
+                tasks.record(store, task := assignment.task)
+                if assignment.note:
+                    decisions.set_task(store, task.frame, assignment.note, task.key)
         remote_ids = tool.send(batch, ranks, name)
         with store.db:
             for assignment, remote_id in zip(batch, remote_ids, strict=True):

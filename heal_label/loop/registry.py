@@ -9,6 +9,7 @@ from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.detection.pv_rcnn.yaml_options import YAML_NAMES
 from heal_label.errors import HealLabelError
+from heal_label.formats.files import replacing
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
 from heal_label.workspace import models
@@ -35,11 +36,8 @@ def export_model(store: Store, path: Path, round_number: int | None) -> dict[str
     if path.exists():
         raise HealLabelError(f"{path} exists already. Name a new file.")
     detector = detectors.load_model(store, detectors.require_model(store, round_number))
-    state, partial = detector.openpcdet_state(), path.with_name(f".{path.name}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with partial.open("wb") as file:
-        torch.save({"model_state": state}, file)
-    partial.replace(path)
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save({"model_state": detector.openpcdet_state()}, file)
     if not isinstance(detector, PvRcnn):  # it was built from the YAML itself
         return {}
     preset = detectors.Blueprint.of(store).preset

@@ -69,6 +69,10 @@ class Pulled:
     """Frames that have now been skipped too often."""
     disagreements: dict[str, int] = field(default_factory=dict)
     """For frames with several annotations that differ: in how many boxes."""
+    overruled: list[str] = field(default_factory=list)
+    """Frames whose submission began from older boxes than a reviewer's, which stand."""
+    written_back: int = 0
+    """Tasks that now show a reviewer's label."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -121,6 +125,23 @@ class Exported:
 
 
 @dataclass
+class Suspect:
+    frame: str
+    name: str
+    suspicion: float
+    cause: str | None
+    """Its likeliest mistake."""
+
+
+@dataclass
+class Audited:
+    without_model: bool
+    frames: list[Suspect] = field(default_factory=list)
+    """Likeliest first, but those that a reviewer has checked come last."""
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Check:
     subject: str
     is_fine: bool
@@ -140,7 +161,7 @@ class Noted:
     problems: list[str] = field(default_factory=list)
 
 
-Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported | Noted
+Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported | Audited | Noted
 
 
 def problems_of(report: Report) -> list[str]:

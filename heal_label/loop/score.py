@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from heal_label.arrays import Points
@@ -53,6 +54,15 @@ def score(
     report.remaining = status.to_score - status.scored
     report.missing, report.unknown_classes = status.missing_frames, dict(source.unknown_classes)
     return report
+
+
+def score_these(store: Store, frame_ids: Sequence[str], progress: Progress) -> list[str]:
+    """Whatever their state. Returns the problems."""
+    source, problems = views.current(store), list[str]()
+    ready = source.ready_for(frame_ids)
+    attempt = partial(_score_frame, store, source, scores.register_scorer(store))
+    list(successes(store, attempt, ready, len(ready), problems, progress, "Detecting"))
+    return problems
 
 
 def _score_frame(store: Store, source: views.Source, scorer: int, frame_id: str) -> None:

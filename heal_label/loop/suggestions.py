@@ -44,9 +44,9 @@ class Suggester:
             self._loaded_for = wanted
         return self._detector
 
-    def at_click(self, store: Store, task: Task, xy_m: Floats) -> Boxes:
-        frame = frames.get(store, task.frame)
-        return box_at(frames.load_points(store, frame), xy_m, task.classes, self._for(store, frame))
+    def at_click(self, store: Store, frame_id: str, classes: Sequence[str], xy_m: Floats) -> Boxes:
+        frame = frames.get(store, frame_id)
+        return box_at(frames.load_points(store, frame), xy_m, classes, self._for(store, frame))
 
     def for_all_of(self, store: Store, task: Task) -> Boxes:
         """By the current model, which may be newer than the task's pre-annotations."""

@@ -37,7 +37,7 @@ _FIXED_COLOURS = (
     (96, 88, 120),
 )
 _GROUND_COLOURS = (44, 54, 74), (112, 126, 152)
-_HEIGHT_COLOURS = (60, 150, 255), (70, 235, 220), (255, 245, 130), (255, 255, 255)
+HEIGHT_COLOURS = (60, 150, 255), (70, 235, 220), (255, 245, 130), (255, 255, 255)
 _DARKEST_OBJECT = 0.7
 
 
@@ -113,7 +113,7 @@ def draw_bev(
 
 def in_colour(pixels: NDArray[np.uint8]) -> Image.Image:
     picture = Image.fromarray(pixels)
-    picture.putpalette(_palette())
+    picture.putpalette(palette())
     return picture
 
 
@@ -131,10 +131,10 @@ def _rise_above_ground(points: Points) -> Floats:
 
 
 @cache
-def _palette() -> bytes:
-    steps = np.linspace(0, len(_HEIGHT_COLOURS) - 1, _HEIGHTS)
+def palette() -> bytes:
+    steps = np.linspace(0, len(HEIGHT_COLOURS) - 1, _HEIGHTS)
     hues = np.transpose(
-        [np.interp(steps, range(len(x)), x) for x in zip(*_HEIGHT_COLOURS, strict=True)]
+        [np.interp(steps, range(len(x)), x) for x in zip(*HEIGHT_COLOURS, strict=True)]
     )
     objects = hues[:, None] * np.linspace(_DARKEST_OBJECT, 1, _INTENSITIES)[:, None]
     ground = np.linspace(*_GROUND_COLOURS, _INTENSITIES)

@@ -16,9 +16,9 @@ from heal_label.selection.mixtures import Mixtures
 _WIDTH_PX, _MAX_MAP_HEIGHT_PX, _LEGEND_PX = 768, 440, 44
 _INSETS, _GAP_PX = 3, 6
 _PADDING_M, _MIN_INSET_REACH_M = 6.0, 2.0
-_RING_SIGMAS = 1.5
+RING_SIGMAS = 1.5
 _GLOW_STEP_PX = 4
-_FULL_GLOW = 0.5  # about the peak of a car that only one view has
+FULL_GLOW = 0.5  # about the peak of a car that only one view has
 
 
 def draw_conflict(scan: Scan, mixtures: Mixtures, listed: Sequence[Conflict]) -> Image.Image:
@@ -42,7 +42,7 @@ def _overview(scan: Scan, mixtures: Mixtures, listed: Sequence[Conflict]) -> Ima
     picture = ImageChops.screen(_in_grey(scan, view, dot_px=2), _glow(mixtures, view))
 
     draw = ImageDraw.Draw(picture)
-    radii_m = _RING_SIGMAS * np.sqrt(mixtures.variances_m2[:, :2]) * [-1, 1]
+    radii_m = RING_SIGMAS * np.sqrt(mixtures.variances_m2[:, :2]) * [-1, 1]
     for mean_m, radius_m, seen_in in zip(
         mixtures.means_m[:, :2], radii_m, mixtures.views, strict=True
     ):
@@ -98,7 +98,7 @@ def _glow(mixtures: Mixtures, view: BevView) -> Image.Image:
     for group in np.unique(mixtures.groups):
         members = ((mixtures.groups == group) & (mixtures.views == seen_in) for seen_in in (0, 1))
         conflict += conflict_density(*(along_y[rows].T @ along_x[rows] for rows in members))
-    strength = (255 * np.sqrt((conflict / _FULL_GLOW).clip(0, 1))).astype(np.uint8)
+    strength = (255 * np.sqrt((conflict / FULL_GLOW).clip(0, 1))).astype(np.uint8)
     smooth = Image.fromarray(strength).resize(view.size_px, Image.Resampling.BILINEAR)
     return ImageOps.colorize(smooth, "black", GLOW_COLOUR)
 

@@ -11,8 +11,12 @@ import numpy as np
 
 from heal_label.arrays import Floats
 from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.selection.mixtures import NODE_WEIGHTS, Mixtures, log_ratio
 from heal_label.selection.pairing import pair_up
+
+MIN_SHARE = 0.02
+"""Of a conflict that is worth showing to someone."""
 
 _NEGLIGIBLE = 1e-9
 
@@ -35,9 +39,22 @@ class Conflict:
     cause: Cause
     description: str
 
+    def row_among(self, boxes: Boxes) -> int | None:
+        """That of its object, if they have it."""
+        overlaps = iou_bev(self.boxes.geometry, boxes.geometry).max(0)
+        return int(np.argmax(overlaps)) if overlaps.max(initial=0) > SAME_OBJECT_IOU else None
+
 
 def conflict_density(first: Floats, second: Floats) -> Floats:
     return (first - second) * log_ratio(first, second)
+
+
+def conflict_at(mixtures: Mixtures, points: Floats) -> Floats:
+    """At each point, summed over the classes."""
+    conflict = np.zeros(len(points))
+    for group in np.unique(mixtures.groups).tolist():
+        conflict += conflict_density(*mixtures.at_points(group, points))
+    return conflict
 
 
 def explain(mixtures: Mixtures) -> list[Conflict]:

@@ -95,6 +95,17 @@ class Mixtures:
         densities[targets[starts]] = np.add.reduceat(terms, starts)
         return densities[0::2], densities[1::2]
 
+    def at_points(self, group: int, points: Floats) -> Floats:
+        """(2, N): each view's density of one mixture, with weights of 1."""
+        densities, x_m = np.zeros((2, len(points))), np.ascontiguousarray(points[:, 0])
+        for row in np.flatnonzero(self.groups == group):
+            mean_m, sigmas = self.means_m[row], np.sqrt(self.variances_m2[row])
+            near = np.flatnonzero(np.abs(x_m - float(mean_m[0])) < _NEGLIGIBLE_SIGMAS * sigmas[0])
+            standard = (points[near, :3] - mean_m) / sigmas
+            peak = (2 * np.pi) ** -1.5 / sigmas.prod()
+            densities[self.views[row], near] += peak * np.exp(-0.5 * (standard**2).sum(1))
+        return densities
+
 
 def log_ratio(first: Floats, second: Floats) -> Floats:
     return np.log((first + EPSILON) / (second + EPSILON))

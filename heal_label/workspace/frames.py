@@ -21,6 +21,8 @@ from heal_label.workspace import sources
 from heal_label.workspace.columns import region_from, region_text
 from heal_label.workspace.store import FRAMES, Store
 
+_MAX_LISTED = 10
+
 
 class MissingFrameError(HealLabelError):
     """The file of a frame that has no copy in the workspace has gone, or has changed."""
@@ -42,6 +44,10 @@ class Frame:
     is_kept: bool = False
     is_missing: bool = False
 
+    @property
+    def short_id(self) -> str:
+        return self.id[:12]
+
     def region_within(self, model_region: Region) -> Region:
         """What is scored, shown and labelled of this frame."""
         view = self.camera_view
@@ -56,6 +62,24 @@ def get(store: Store, frame_id: str) -> Frame:
     frame = find(store, frame_id)
     assert frame is not None, "ids come from the database"
     return frame
+
+
+def named(store: Store, text: str) -> Frame:
+    """By its name, its id, or enough of the start of its id."""
+    found = _where(store, "id = ?", text) or _where(store, "name = ?", text)
+    if not found and re.fullmatch(r"[0-9a-f]{6,}", text):
+        found = _where(store, "id GLOB ?", f"{text}*")
+    if not found:
+        raise HealLabelError(f"No frame has the name or id {text!r}. See `heal-label queue`.")
+    if len(found) > 1:
+        listed = ", ".join(f"{x.short_id} ({x.path})" for x in found[:_MAX_LISTED])
+        raise HealLabelError(f"{len(found)} frames fit {text!r}. Name one by its id: {listed}")
+    return found[0]
+
+
+def state_of(store: Store, frame_id: str) -> str:
+    query = "SELECT state FROM frame_states WHERE id = ?"
+    return str(store.db.execute(query, [frame_id]).fetchone()[0])
 
 
 def from_file(store: Store, path: str) -> list[Frame]:

@@ -30,28 +30,29 @@ class Revision:
     image_notes: ImageNotes | None = None
     is_retraction: bool = False
     """Then the frame has no label again, and `boxes` is empty."""
+    is_reviewed: bool = False
+    is_overruled: bool = False
+    """It began from older boxes than a reviewer's, and so was never the label."""
+
+    def notes_for(self, boxes: Boxes) -> ImageNotes | None:
+        """For a revision based on this one. A box keeps its own only while it is unchanged."""
+        if not self.image_notes:
+            return None
+        rows = map(tuple, self.boxes.geometry.tolist())
+        noted = dict(zip(rows, self.image_notes["objects"], strict=False))
+        objects = [noted.get(tuple(row), [0.0] * 7) for row in boxes.geometry.tolist()]
+        return ImageNotes(objects=objects, dont_care=self.image_notes["dont_care"])
 
 
-def append(store: Store, revision: Revision) -> None:
+def append(store: Store, revision: Revision) -> int:
+    """Returns its id."""
     frames.keep_copy(store, frames.get(store, revision.frame))
-    store.db.execute(
-        """INSERT INTO revisions (
-            frame, based_on, task, source, boxes, doubtful, region, classes, image_notes,
-            is_retraction
-        ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        [
-            revision.frame,
-            revision.based_on,
-            revision.task,
-            revision.source,
-            boxes_text(revision.boxes),
-            json.dumps(revision.doubtful),
-            region_text(revision.region),
-            json.dumps(revision.classes),
-            json.dumps(revision.image_notes),
-            revision.is_retraction,
-        ],
-    )
+    row = vars(revision) | {
+        "boxes": boxes_text(revision.boxes),
+        "region": region_text(revision.region),
+        **{x: json.dumps(getattr(revision, x)) for x in ("doubtful", "classes", "image_notes")},
+    }
+    return store.insert("revisions", row)
 
 
 def get(store: Store, revision_id: int) -> Revision:
@@ -66,19 +67,23 @@ def get(store: Store, revision_id: int) -> Revision:
         row["task"],
         tuple(json.loads(row["doubtful"])),
         json.loads(row["image_notes"]),
-        bool(row["is_retraction"]),
+        *(bool(row[x]) for x in ("is_retraction", "is_reviewed", "is_overruled")),
     )
 
 
-def history(store: Store, frame_id: str) -> dict[int, Revision]:
+def history(store: Store, frame_id: str, with_overruled: bool = False) -> dict[int, Revision]:
     """A frame's revisions by id, oldest first."""
-    rows = store.db.execute("SELECT id FROM revisions WHERE frame = ? ORDER BY id", [frame_id])
-    return {row["id"]: get(store, row["id"]) for row in rows}
+    query = "SELECT id FROM revisions WHERE frame = ? AND is_overruled <= ? ORDER BY id"
+    return {id_: get(store, id_) for (id_,) in store.db.execute(query, [frame_id, with_overruled])}
+
+
+def current_id(store: Store, frame_id: str) -> int | None:
+    row = store.db.execute("SELECT revision FROM labels WHERE frame = ?", [frame_id]).fetchone()
+    return None if row is None else int(row["revision"])
 
 
 def current(store: Store, frame_id: str) -> Revision | None:
-    row = store.db.execute("SELECT revision FROM labels WHERE frame = ?", [frame_id]).fetchone()
-    return None if row is None else get(store, row["revision"])
+    return None if (id_ := current_id(store, frame_id)) is None else get(store, id_)
 
 
 def current_ids(store: Store, split: str) -> list[int]:
@@ -92,10 +97,15 @@ def current_ids(store: Store, split: str) -> list[int]:
 def example(store: Store, revision_id: int) -> Example:
     """The revision with its frame's points, of which it keeps those that were shown."""
     revision = get(store, revision_id)
-    frame, passed_over = frames.get(store, revision.frame), list[Region]()
-    if revision.image_notes and (camera := cameras.find(store, frame.id)):
-        # They have no depth, so each stands for all that lies in its direction.
-        camera, rectangles_px = camera.moved(frame.placement), revision.image_notes["dont_care"]
-        passed_over = [camera.between_columns(left, right) for left, _, right, _ in rectangles_px]
-    points = frames.load_points_within(store, frame, revision.region)
-    return Example(points, revision.boxes, revision.region, revision.classes, tuple(passed_over))
+    points = frames.load_points_within(store, frames.get(store, revision.frame), revision.region)
+    unboxed = passed_over(store, revision)
+    return Example(points, revision.boxes, revision.region, revision.classes, unboxed)
+
+
+def passed_over(store: Store, revision: Revision) -> tuple[Region, ...]:
+    """KITTI's DontCare. They have no depth, so each stands for all that lies in its direction."""
+    if not revision.image_notes or not (camera := cameras.find(store, revision.frame)):
+        return ()
+    camera = camera.moved(frames.get(store, revision.frame).placement)
+    rectangles_px = revision.image_notes["dont_care"]
+    return tuple(camera.between_columns(left, right) for left, _, right, _ in rectangles_px)

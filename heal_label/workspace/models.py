@@ -83,6 +83,7 @@ def frames_trained_on(store: Store) -> set[str]:
 
 def forget_all(store: Store) -> None:
     with store.db:
+        store.db.execute("DELETE FROM audits")
         store.db.execute("DELETE FROM scorers")
         store.db.execute("DELETE FROM models")
 
@@ -113,7 +114,7 @@ def add(
         "objection": objection,
     }
     with store.db:
-        store.db.execute(f"INSERT INTO models ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+        store.insert("models", row)
         if not objection:
             make_current(store, round_number)
     return path

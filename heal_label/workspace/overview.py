@@ -13,6 +13,7 @@ SCORED_BY_FACT = "scored_by"
 """The scorer that has been over the pool, as far as its budget allowed, since frames were added."""
 RANKED_BY_FACT = "ranked_by"
 """The scorer whose order the annotators' queue has."""
+DECIDED_FACT = "has_new_decisions"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Status:
     """Those whose file has gone or changed. They are not among `frames`."""
     skipped_frames: list[str]
     """The names of those that left the queue, as nobody would label them. Nor are these."""
+    excluded_frames: int
+    """Those that a reviewer wants never sent. Nor are these."""
     validation_frames: int
     to_score: int
     """Frames in the pool or the queue, but for those that are held out for validation."""
@@ -88,7 +91,8 @@ def queue(store: Store, limit: int | None) -> list[QueueEntry]:
         LEFT JOIN scores ON scores.frame = frames.id AND scorer = ? AND split = 'train'
         LEFT JOIN tasks ON tasks.frame = frames.id AND tasks.state IN ('waiting', 'skipped')
         WHERE frames.state IN ('pool', 'queued')
-        ORDER BY value DESC NULLS LAST, rank NULLS LAST, frames.id LIMIT ?""",
+        ORDER BY frames.id NOT IN (SELECT frame FROM decisions WHERE kind = 'first'),
+            value DESC NULLS LAST, rank NULLS LAST, frames.id LIMIT ?""",
         [current_scorer(store), -1 if limit is None else limit],
     )
     return [QueueEntry(*row) for row in rows]
@@ -107,13 +111,15 @@ def status(store: Store) -> Status:
     )
     frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled)}
     missing = count("frame_states WHERE is_missing AND state = 'missing'")
-    frames["pool"] = count("frames") - sum(frames.values()) - missing - len(skipped)
+    excluded = count("standing_decisions WHERE kind = 'never'")
+    frames["pool"] = count("frames") - sum(frames.values()) - missing - len(skipped) - excluded
     elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
     newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
     scored = count(
         """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
         AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
+        AND frame NOT IN (SELECT frame FROM decisions WHERE kind = 'never')
         AND frame NOT IN (SELECT id FROM frames WHERE is_missing UNION
             SELECT id FROM frames WHERE split != 'train')""",
         current_scorer(store),
@@ -129,6 +135,8 @@ def status(store: Store) -> Status:
         )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
     ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
+    decided = store.fact(DECIDED_FACT)
+    sent_back = count("standing_decisions WHERE kind = 'back'")
     choice = frames["pool"] - count(
         "frame_states WHERE split != 'train' AND split = 'gap' AND state = 'pool'"
     )
@@ -136,11 +144,11 @@ def status(store: Store) -> Status:
 
     if new_labels and not elsewhere:
         step = "Learn from the new labels: heal-label cycle"
-    elif not choice and not frames["queued"]:
+    elif not (choice or frames["queued"] or sent_back):
         step = "Add frames to choose from: heal-label add PATH"
-    elif can_score(store) and needs_scoring(store):
+    elif can_score(store) and needs_scoring(store) and (choice or frames["queued"]):
         step = "Score the frames with the current model: heal-label score"
-    elif (choice and not waiting) or not ranked:
+    elif (choice and not waiting) or not ranked or decided:
         step = "Send the most useful frames to Label Studio: heal-label push"
     else:
         step = "Label the waiting tasks in Label Studio, then: heal-label cycle"
@@ -153,6 +161,7 @@ def status(store: Store) -> Status:
         detections=elsewhere["first"] if elsewhere else None,
         missing_frames=missing,
         skipped_frames=[name for (name,) in skipped],
+        excluded_frames=excluded,
         validation_frames=count(f"{labelled} AND split = 'val'"),
         to_score=frames["pool"] + frames["queued"] - held_out,
         scored=scored,

@@ -18,15 +18,21 @@ def register_scorer(store: Store) -> int:
 def unscored(store: Store, state: str) -> list[str]:
     """Frames that need a current score, those that have gone longest without one first.
 
+    Before them come those that a reviewer wants sent.
     Content hashes break ties, which spreads any first few evenly over the recordings.
     """
     rows = store.db.execute(
         """SELECT id FROM frame_states LEFT JOIN scores ON frame = id
         WHERE state = ? AND split = 'train' AND COALESCE(scorer != ?, TRUE)
-        ORDER BY scorer NULLS FIRST, id""",
+        ORDER BY id NOT IN (SELECT frame FROM decisions), scorer NULLS FIRST, id""",
         [state, current_scorer(store)],
     )
     return [row["id"] for row in rows]
+
+
+def unscored_labels(store: Store) -> list[str]:
+    query = "SELECT frame FROM labels LEFT JOIN scores USING (frame) WHERE COALESCE(scorer != ?, 1)"
+    return [frame for (frame,) in store.db.execute(query, [current_scorer(store)])]
 
 
 def current(store: Store, state: str) -> dict[str, float]:
@@ -72,5 +78,13 @@ def is_current(store: Store, frame_id: str) -> bool:
 
 
 def detections(store: Store, frame_id: str) -> tuple[Boxes, Boxes]:
-    row = store.db.execute("SELECT * FROM detections WHERE frame = ?", [frame_id]).fetchone()
-    return boxes_from(row["first_view"]), boxes_from(row["second_view"])
+    both = find_detections(store, frame_id)
+    assert both is not None, "every score has its detections"
+    return both
+
+
+def find_detections(store: Store, frame_id: str) -> tuple[Boxes, Boxes] | None:
+    """Those behind its score, even if that is an earlier model's."""
+    query = "SELECT * FROM detections JOIN scores USING (frame) WHERE frame = ?"
+    row = store.db.execute(query, [frame_id]).fetchone()
+    return row and (boxes_from(row["first_view"]), boxes_from(row["second_view"]))

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import errno
 import json
-import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heal_label.errors import HealLabelError
+from heal_label.formats.files import replacing
 from heal_label.templates import TEMPLATES
 from heal_label.workspace import settings
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
 DATABASE_NAME = "heal-label.db"
@@ -68,6 +68,11 @@ class Store:
         """Relative if it lies within the workspace, so that it moves along."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
+    def insert(self, table: str, row: Mapping[str, object]) -> int:
+        """Returns the new row's id."""
+        query = f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+        return self.db.execute(query, row).lastrowid or 0
+
     def fact(self, name: str) -> Any:
         row = self.db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return None if row is None else json.loads(row["value"])
@@ -92,18 +97,15 @@ class Store:
                 yield
 
     @contextmanager
-    def new_file(self, relative_path: str) -> Iterator[Path]:
+    def transaction(self) -> Iterator[None]:
+        """In which nobody else writes, so that what was read in it still holds at its end."""
+        with failures_explained(self.root), self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def new_file(self, relative_path: str) -> AbstractContextManager[Path]:
         """A path to write to. The file takes its real name only once it is whole and on disk."""
-        path = self.root / relative_path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.scratch / path.name
-        try:
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            shutil.move(partial, path)  # a rename, unless the folder is a link to another disk
-        finally:
-            partial.unlink(missing_ok=True)
+        return replacing(self.root / relative_path, self.scratch if self._lock.is_locked else None)
 
     @cached_property
     def _lock(self) -> BaseFileLock:
@@ -112,16 +114,24 @@ class Store:
         return FileLock(self.root / ".lock")
 
     def _migrate(self) -> None:
-        (version,) = self.db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
+        if (version := self._version()) > FORMAT_VERSION:
             raise HealLabelError(
                 f"{self.root} is from a newer heal-label (format {version}). Upgrade to open it."
             )
         for step in range(version + 1, FORMAT_VERSION + 1):
             script = (TEMPLATES / "workspace" / f"schema_{step}.sql").read_text("utf-8")
             self.db.execute("PRAGMA journal_mode = WAL")
-            with self.db:  # or a failure would leave the transaction open
-                self.db.executescript(f"BEGIN; {script} PRAGMA user_version = {step}; COMMIT;")
+            try:
+                with self.db:  # or a failure would leave the transaction open
+                    self.db.executescript(
+                        f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {step}; COMMIT;"
+                    )
+            except sqlite3.OperationalError:
+                if self._version() < step:  # else another command has just done it
+                    raise
+
+    def _version(self) -> int:
+        return int(self.db.execute("PRAGMA user_version").fetchone()[0])
 
 
 @contextmanager

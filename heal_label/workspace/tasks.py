@@ -31,6 +31,9 @@ class Task:
     view: BevView
     region: Region
     classes: tuple[str, ...]
+    round: int | None = None
+    based_on: int | None = None
+    """The revision that it shows, if it takes a label back to the annotators."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,13 @@ class Standing:
 
 
 def record(store: Store, task: Task) -> None:
-    store.db.execute(
-        """INSERT INTO tasks (key, frame, boxes, view, region, classes, state)
-        VALUES (?, ?, ?, ?, ?, ?, ?)""",
-        [
-            task.key,
-            task.frame,
-            boxes_text(task.boxes),
-            json.dumps(asdict(task.view)),
-            region_text(task.region),
-            json.dumps(task.classes),
-            State.SENDING,
-        ],
-    )
+    texts = {
+        "boxes": boxes_text(task.boxes),
+        "view": json.dumps(asdict(task.view)),
+        "region": region_text(task.region),
+        "classes": json.dumps(task.classes),
+    }
+    store.insert("tasks", vars(task) | texts | {"state": State.SENDING})
 
 
 def get(store: Store, key: str) -> Task:
@@ -78,6 +75,8 @@ def find(store: Store, key: str) -> Task | None:
         BevView(**json.loads(row["view"])),
         region_from(row["region"]),
         tuple(json.loads(row["classes"])),
+        row["round"],
+        row["based_on"],
     )
 
 
@@ -88,6 +87,26 @@ def standings(store: Store) -> list[Standing]:
         ORDER BY rank NULLS LAST, rowid"""
     )
     return [Standing(key, frame, State(state), *rest) for key, frame, state, *rest in rows]
+
+
+def behind_their_reviews(store: Store) -> list[tuple[str, int, int]]:
+    """The key, remote id and label of each frame's last task that lacks a reviewer's label.
+
+    A task whose submission could not be pulled is left alone.
+    """
+    rows = store.db.execute(
+        """SELECT key, remote_id, revisions.id FROM revisions JOIN tasks ON tasks.rowid = (
+            SELECT MAX(rowid) FROM tasks WHERE frame = revisions.frame AND state != 'gone'
+        )
+        WHERE is_reviewed AND remote_stamp IS NOT NULL
+        AND revisions.id NOT IN (COALESCE(written, 0), COALESCE(tasks.based_on, 0))
+        AND revisions.id = (SELECT revision FROM labels WHERE frame = revisions.frame)"""
+    )
+    return list(map(tuple, rows))
+
+
+def set_written(store: Store, key: str, revision_id: int | None) -> None:
+    store.db.execute("UPDATE tasks SET written = ? WHERE key = ?", [revision_id, key])
 
 
 def keys(store: Store) -> set[str]:

@@ -14,7 +14,7 @@ from heal_label.errors import HealLabelError
 from heal_label.formats import archives, discovery
 from heal_label.formats.clouds import bags
 from heal_label.formats.clouds.reading import read_cloud
-from heal_label.formats.files import is_plain, suffix_of
+from heal_label.formats.files import is_plain, move_durably, suffix_of
 from heal_label.workspace.store import UPLOADS
 
 _UNFINISHED = f"{UPLOADS}/.unfinished"  # no search looks into a hidden folder
@@ -64,15 +64,13 @@ def keep(root: Path, file: Path, sequence: str, columns: int | None) -> Path:
             pass
     elif not bags.is_bag(file):
         read_cloud(file, columns)
-    with file.open("rb+") as written:
-        os.fsync(written.fileno())
     names = itertools.chain([sequence], (f"{sequence} ({x})" for x in itertools.count(2)))
     places = (root / UPLOADS / x / file.name for x in names)
     with _placing:
         place = next(x for x in places if not x.exists() or filecmp.cmp(x, file, shallow=False))
         if not place.exists():
             place.parent.mkdir(exist_ok=True)
-            shutil.move(file, place)
+            move_durably(file, place)
     return place
 
 

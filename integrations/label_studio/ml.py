@@ -66,7 +66,8 @@ def routes(
         if context is None:
             boxes = suggester.for_all_of(store, task)
         elif click := context.last_click:
-            boxes = suggester.at_click(store, task, results.spot_m(click.x, click.y, task.view))
+            xy_m = results.spot_m(click.x, click.y, task.view)
+            boxes = suggester.at_click(store, task.frame, task.classes, xy_m)
         else:
             return answer
         found = results.to_suggestions(boxes, task.view, uuid.uuid4().hex[:8])

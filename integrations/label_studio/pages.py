@@ -60,7 +60,7 @@ def task_data(assignment: Assignment, rank: int, urls: Mapping[Path, str]) -> di
         "name": assignment.name,
         "heal_score": None if score is None else round(score, 3),
         "rank": rank,
-        "round": assignment.round,
+        "round": task.round,
         "cause": reasons[0].conflict.cause if reasons else "none",
         "bev": pictures["bev"],
         "why": parts.why(assignment, pictures),

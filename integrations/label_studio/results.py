@@ -6,7 +6,7 @@ picture's width and height. Its top edge, where the rotate handle sits, is the o
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,18 @@ def to_results(boxes: Boxes, view: BevView) -> list[Result]:
     return [*results, *crops]
 
 
+def to_review(boxes: Boxes, view: BevView, review: int) -> list[Result]:
+    """A reviewer's boxes. Their ids say which revision whoever edits them has begun from."""
+    ids = [_region_id(row, review) for row in range(len(boxes))]
+    return list(_regions(boxes, view, {x: {"copy_of": x} for x in ids}))
+
+
+def review_in(results: Sequence[Result], reviews: Collection[int]) -> int | None:
+    """The newest of these revisions of which a box, or a copy of one, is left."""
+    ids = {y for x in results for y in (x.get("id"), (x.get("meta") or {}).get("copy_of")) if y}
+    return max((x for x in reviews if any(y.startswith(_prefix(x)) for y in ids)), default=None)
+
+
 def to_suggestions(boxes: Boxes, view: BevView, prefix: str) -> list[Result]:
     """Boxes that join a task later. Until their sliders are moved, they count as drawn."""
     notes = {f"{prefix}-{row}": {"suggested": x} for row, x in enumerate(boxes.geometry.tolist())}
@@ -58,9 +70,11 @@ def spot_m(x_percent: float, y_percent: float, view: BevView) -> Floats:
     return view.to_metres(np.array([x_percent, y_percent]) * view.size_px / 100)
 
 
-def from_results(results: Sequence[Result], frozen: Boxes, view: BevView) -> list[DrawnBox]:
+def from_results(
+    results: Sequence[Result], frozen: Boxes, view: BevView, review: int | None = None
+) -> list[DrawnBox]:
     """Raises ValueError, LookupError or TypeError for what the editor would not have written."""
-    rows = {_region_id(row): row for row in range(len(frozen))}
+    rows = {_region_id(row, review): row for row in range(len(frozen))}
     values: dict[str, dict[str, Result]] = defaultdict(dict)
     for result in results:
         if "id" in result and "value" in result:
@@ -118,8 +132,12 @@ def _result(region_id: str, name: str, kind: str, value: Result) -> Result:
     return {"id": region_id, "from_name": name, "to_name": "bev", "type": kind, "value": value}
 
 
-def _region_id(row: int) -> str:
-    return f"box{row}"
+def _region_id(row: int, review: int | None = None) -> str:
+    return f"{_prefix(review)}{row}"
+
+
+def _prefix(review: int | None) -> str:
+    return f"review{review}box" if review else "box"
 
 
 def _footprint(rectangle: Result, view: BevView) -> tuple[float, float, float, float, float]:

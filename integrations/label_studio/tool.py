@@ -1,14 +1,20 @@
 """Label Studio behind the `AnnotationTool` protocol."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from heal_label.batches import batched
 from heal_label.errors import HealLabelError
+from heal_label.geometry.boxes import Boxes
 from heal_label.integrations.label_studio import pages, pictures
 from heal_label.integrations.label_studio.client import Client
-from heal_label.integrations.label_studio.results import from_results, to_results
+from heal_label.integrations.label_studio.results import (
+    from_results,
+    review_in,
+    to_results,
+    to_review,
+)
 from heal_label.loop.annotation_tool import (
     Assignment,
     Outcome,
@@ -22,6 +28,7 @@ from heal_label.workspace.tasks import Task
 _MAX_TITLE_LENGTH = 50
 _RECENT_TASKS, _MAX_RECENT_TASKS = 100, 500
 _PREDICTIONS_PER_REQUEST = 500
+_WITH_ANNOTATIONS = "id,updated_at,annotations,result,was_cancelled"
 
 
 class LabelStudioTool:
@@ -94,10 +101,19 @@ class LabelStudioTool:
         found = self.client.chosen_tasks(self._project_id, "id,data", task_ids)
         return {x["id"]: x["data"]["key"] for x in found if "key" in x["data"]}
 
-    def outcomes(self, tasks: Mapping[int, Task]) -> Iterator[Outcome]:
-        fields = "id,updated_at,annotations,result,was_cancelled"
-        for remote in self.client.chosen_tasks(self._project_id, fields, tasks):
-            yield _outcome(tasks[remote["id"]], remote)
+    def outcomes(
+        self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]
+    ) -> Iterator[Outcome]:
+        for remote in self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, tasks):
+            yield _outcome(task := tasks[remote["id"]], reviews_of(task), remote)
+
+    def write_back(self, task_id: int, task: Task, review: int, boxes: Boxes) -> None:
+        found = self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, [task_id])
+        annotation = {"result": to_review(boxes, task.view, review)}
+        if submitted := [x for remote in found for x in _submitted(remote)]:
+            self.client.json("PATCH", f"api/annotations/{submitted[0]['id']}", json=annotation)
+        else:
+            self.client.json("POST", f"api/tasks/{task_id}/annotations", json=annotation)
 
     def send(
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
@@ -154,21 +170,25 @@ def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[st
     return {"model_version": ranking, "score": ranks[task.key], "result": results}
 
 
-def _outcome(task: Task, remote: Mapping[str, Any]) -> Outcome:
-    """A skip carries all the pre-filled boxes, but is no submission."""
+def _submitted(remote: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The last to be changed first. A skip carries all the pre-filled boxes, but is none."""
     annotations = sorted(remote["annotations"], key=lambda x: (x["updated_at"], x["id"]))
-    submitted = [x for x in reversed(annotations) if not x["was_cancelled"]]
+    return [x for x in reversed(annotations) if not x["was_cancelled"]]
+
+
+def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]) -> Outcome:
     submissions: list[Submission] = []
-    for annotation in submitted:
+    for annotation in (submitted := _submitted(remote)):
         try:
-            boxes = from_results(annotation["result"] or [], task.boxes, task.view)
-        except (LookupError, TypeError, ValueError) as error:
+            review = review_in(results := annotation["result"] or [], reviews)
+            shown = reviews[review] if review else task.boxes
+            boxes = from_results(results, shown, task.view, review)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             if submissions:  # it would not have counted
                 continue
             problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
             return Outcome(remote["id"], remote["updated_at"], problem=problem)
         source = f"Label Studio task {remote['id']}, annotation {annotation['id']}"
-        submissions.append(Submission(boxes, source))
-    return Outcome(
-        remote["id"], remote["updated_at"], submissions, len(annotations) - len(submitted)
-    )
+        submissions.append(Submission(boxes, source, review))
+    skips = len(remote["annotations"]) - len(submitted)
+    return Outcome(remote["id"], remote["updated_at"], submissions, skips)

@@ -10,6 +10,8 @@
     .card table { width: 100%; font-size: 13px; border-collapse: collapse; }
     .card td, .card th { padding: 3px 6px; text-align: left; border-bottom: 1px solid #8883; }
     .card td b { color: #d6249a; }
+    .card .note { border-left: 4px solid #d6249a; padding: 4px 8px; font-size: 15px; }
+    .card code { user-select: all; }
     .looks:not(:has(img)), .crop:not(:has(input:checked)) { display: none; }
     .crop .lsf-choice:not(:has(input:checked)), .crop .ant-radio, .crop .lsf-hint { display: none; }
     .crop .lsf-choice { pointer-events: none; }

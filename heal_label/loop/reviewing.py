@@ -1,0 +1,102 @@
+"""What a reviewer's labels and decisions do to the workspace.
+
+None of it waits for the workspace's lock, which a training may hold for hours.
+"""
+
+from heal_label.errors import HealLabelError
+from heal_label.formats.files import is_plain
+from heal_label.geometry.boxes import Boxes
+from heal_label.loop import detectors, views
+from heal_label.workspace import decisions, frames, labels, scores
+from heal_label.workspace.decisions import Kind
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.overview import DECIDED_FACT
+from heal_label.workspace.store import Store
+
+ACCEPT, NONE = "accept", "none"
+EDITED = "Edited by a reviewer"
+_ACCEPTED, _CONFIRMED = "A model's boxes, accepted by a reviewer", "Confirmed by a reviewer"
+
+
+def detections_to_show(store: Store, frame: Frame) -> views.Views | None:
+    """No model may have a hand in the first label of a frame that will judge it."""
+    if frame.split == "val" and labels.current_id(store, frame.id) is None:
+        return None
+    return scores.find_detections(store, frame.id)
+
+
+def save(store: Store, frame_id: str, boxes: Boxes, based_on: int | None, source: str) -> int:
+    """Make these boxes the label. Returns the id of the revision."""
+    frame, boxes = frames.get(store, frame_id), Boxes(boxes.geometry, boxes.labels)
+    base = None if based_on is None else labels.get(store, based_on)
+    asked = base.classes if base else store.settings.classes
+    known = {x for y in labels.history(store, frame_id, True).values() for x in y.classes}
+    if unknown := set(boxes.labels.tolist()) - {*known, *store.settings.classes}:
+        raise HealLabelError(f"{min(unknown)} is not among {', '.join(store.settings.classes)}.")
+    revision = labels.Revision(
+        frame_id,
+        boxes,
+        base.region if base else frame.region_within(detectors.region(store)),
+        tuple(dict.fromkeys([*asked, *boxes.labels.tolist()])),
+        source,
+        based_on,
+        image_notes=base.notes_for(boxes) if base else None,
+        is_reviewed=True,
+    )
+    with store.transaction():
+        return labels.append(store, revision)
+
+
+def decide(store: Store, frame_id: str, decision: str, note: str = "") -> None:
+    """`decision` is a `Kind`, `ACCEPT`, or `NONE` to take the frame's last one back."""
+    frame, state = frames.get(store, frame_id), frames.state_of(store, frame_id)
+    if decision not in (*Kind, ACCEPT, NONE):
+        raise HealLabelError(f"A decision is {', '.join([*Kind, ACCEPT])} or {NONE}.")
+    if objection := _objection(frame, state, decision, note := note.strip()):
+        raise HealLabelError(objection)
+    if decision == ACCEPT:
+        _accept(store, frame)
+        return
+    with store.transaction():
+        if decision == NONE:
+            decisions.forget(store, frame_id)
+        else:
+            decisions.save(store, frame_id, Kind(decision), note)
+        store.set_fact(DECIDED_FACT, True)
+        if state == "excluded":
+            scores.mark_pool_changed(store)
+
+
+def _objection(frame: Frame, state: str, decision: str, note: str) -> str | None:
+    if decision == Kind.BACK:
+        if state != "labelled":
+            return f"{frame.name} has no label to send back."
+        return None if note and is_plain(note) else "Say in one line what the annotator should fix."
+    if note:
+        return "Only a frame that is sent back takes a note."
+    if decision in (Kind.FIRST, Kind.NEVER) and state == "labelled":
+        return f"{frame.name} is labelled already. To have it looked at again, send it back."
+    if decision == Kind.FIRST and frame.split == "gap":
+        return f"{frame.name} is too near a validation frame to be trained on."
+    if decision == Kind.FIRST and state in ("skipped", "missing"):
+        return f"{frame.name} is {state}, and cannot be sent. See `heal-label status`."
+    return None
+
+
+def source_of_accepted(store: Store, frame: Frame) -> str:
+    """Of a label that is the boxes as they were shown. No boxes at all might be no detections."""
+    if labels.current_id(store, frame.id) is not None:
+        return _CONFIRMED
+    if detections_to_show(store, frame) is None:
+        cause = "Run `heal-label score`" if frame.split == "train" else "It is held out"
+        raise HealLabelError(f"{frame.name} has no pre-annotations to accept. {cause}.")
+    return _ACCEPTED
+
+
+def _accept(store: Store, frame: Frame) -> None:
+    source, label_id = source_of_accepted(store, frame), labels.current_id(store, frame.id)
+    if label_id is None:
+        boxes = views.pre_annotations(store, scores.detections(store, frame.id))
+    else:
+        boxes = labels.get(store, label_id).boxes
+    save(store, frame.id, boxes, label_id, source)

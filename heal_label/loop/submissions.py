@@ -1,0 +1,99 @@
+"""What an annotator's submission, or its deletion, does to a frame's label."""
+
+from dataclasses import replace
+
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
+from heal_label.loop.annotation_tool import Outcome, Submission
+from heal_label.loop.lifting import lift
+from heal_label.loop.reports import Pulled
+from heal_label.workspace import frames, labels, scores, tasks
+from heal_label.workspace.labels import Revision
+from heal_label.workspace.store import Store
+from heal_label.workspace.tasks import Task
+
+
+def reviews_of(store: Store, task: Task) -> dict[int, Boxes]:
+    """The reviewers' revisions of its frame, as each is written into the task."""
+    history = labels.history(store, task.frame)
+    return {id_: x.boxes.of_classes(task.classes) for id_, x in history.items() if x.is_reviewed}
+
+
+def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
+    frame, (latest, *rivals) = frames.get(store, task.frame), outcome.submissions
+    points, reviews = frames.load_points(store, frame), reviews_of(store, task)
+    place = f"{frame.name} (task {outcome.task_id})"
+
+    def lifted(submission: Submission) -> tuple[Boxes, list[int]]:
+        shown = reviews[submission.review] if submission.review else task.boxes
+        return lift(submission.boxes, shown, points)
+
+    boxes, doubtful = lifted(latest)
+    history = labels.history(store, task.frame, with_overruled=True)
+    own = [id_ for id_, x in history.items() if x.task == task.key]
+    base = max([task.based_on or 0, *(id_ for id_ in own if not history[id_].is_overruled)])
+    echoed = max((id_ for id_, x in reviews.items() if id_ > base and x == boxes), default=0)
+    began_from = echoed or latest.review or task.based_on or 0
+    if is_overruled := began_from < max(reviews, default=0):
+        tasks.set_written(store, task.key, None)
+    if echoed:  # it is what we wrote
+        return
+    if not reviews and (count := max((_unmatched(boxes, lifted(x)[0]) for x in rivals), default=0)):
+        report.disagreements[place] = count
+
+    # A class that was added after the push has its button in every task.
+    classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
+    revision = Revision(task.frame, boxes, task.region, classes, latest.source)
+    if began_from:
+        revision = _with_what_was_not_shown(revision, history[began_from], task)
+    # A task's stamp also moves when someone else skips it, and that is no new label.
+    if own and (history[own[-1]].boxes, history[own[-1]].source) == (revision.boxes, latest.source):
+        return
+    revision = replace(revision, task=task.key, doubtful=doubtful, is_overruled=is_overruled)
+    labels.append(store, replace(revision, based_on=max(base, began_from) or None))
+    if is_overruled:
+        report.overruled.append(place)
+    else:
+        report.labels += 1
+        report.boxes += len(boxes)
+        report.doubtful_boxes += len(doubtful)
+
+
+def retract(store: Store, task: Task, source: str, report: Pulled) -> None:
+    """The frame goes back to the newest label that still stands, or to none."""
+    history = labels.history(store, task.frame)
+    if history[max(history)].is_reviewed:  # it does not depend on the annotation
+        tasks.set_written(store, task.key, None)
+        return
+    retraction = Revision(
+        task.frame,
+        Boxes(),
+        task.region,
+        task.classes,
+        source,
+        max(history),
+        task.key,
+        is_retraction=True,
+    )
+    labels.append(store, retraction)
+    report.retracted += 1
+    is_withdrawn = {x.task: x.is_retraction for x in (*history.values(), retraction)}
+    if standing := [id_ for id_, x in history.items() if not is_withdrawn[x.task]]:
+        labels.append(store, replace(history[standing[-1]], based_on=standing[-1]))
+    else:
+        scores.mark_pool_changed(store)
+
+
+def _with_what_was_not_shown(revision: Revision, base: Revision, task: Task) -> Revision:
+    """An imported label may have other classes than the editor, and notes that it cannot show."""
+    hidden = base.boxes.of_classes(set(base.boxes.labels) - set(task.classes))
+    boxes = Boxes.concatenate([revision.boxes, hidden])
+    classes = tuple(dict.fromkeys([*revision.classes, *base.classes]))
+    return replace(revision, boxes=boxes, classes=classes, image_notes=base.notes_for(boxes))
+
+
+def _unmatched(first: Boxes, second: Boxes) -> int:
+    """How many boxes of either have none of their class in the same place in the other."""
+    overlapping = iou_bev(first.geometry, second.geometry) > SAME_OBJECT_IOU
+    same = overlapping & (first.labels[:, None] == second.labels)
+    return int((~same.any(0)).sum() + (~same.any(1)).sum())

@@ -1,0 +1,23 @@
+"""Showing reviewers' labels in the tasks of their frames."""
+
+from heal_label.errors import HealLabelError
+from heal_label.loop.annotation_tool import AnnotationTool
+from heal_label.loop.reports import Pulled
+from heal_label.workspace import labels, tasks
+from heal_label.workspace.store import Store
+
+
+def write_back(store: Store, tool: AnnotationTool, report: Pulled) -> None:
+    """Only straight after a pull, since it replaces what an annotator has submitted."""
+    for key, remote_id, revision_id in tasks.behind_their_reviews(store):
+        task = tasks.get(store, key)
+        boxes = labels.get(store, revision_id).boxes.of_classes(task.classes)
+        try:
+            tool.write_back(remote_id, task, revision_id, boxes)
+        except HealLabelError as problem:
+            report.problems.append(str(problem))
+            continue
+        with store.db:
+            tasks.set_written(store, key, revision_id)
+            tasks.set_state(store, key, tasks.State.DONE)
+        report.written_back += 1

@@ -1,0 +1,1 @@
+"""All that the viewer does, with no window in it."""

@@ -1,0 +1,101 @@
+"""One frame, with all that a reviewer is shown of it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from heal_label.detection.example import Example
+from heal_label.errors import HealLabelError
+from heal_label.formats.camera import Camera
+from heal_label.geometry.boxes import Boxes
+from heal_label.loop import detectors, views
+from heal_label.loop.reviewing import detections_to_show
+from heal_label.loop.score import compare_views
+from heal_label.rendering.bev import Scan
+from heal_label.rendering.photo import draw_photo
+from heal_label.review.mistakes import Inspector, Norms
+from heal_label.selection.explanation import MIN_SHARE, Conflict
+from heal_label.selection.heal import HealScore
+from heal_label.workspace import cameras, frames, labels, scores
+from heal_label.workspace.frames import Frame
+from heal_label.workspace.labels import Revision
+from heal_label.workspace.store import Store
+
+_MAX_CONFLICTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    frame: Frame
+    scan: Scan
+    """Every point, also those outside the region."""
+    classes: tuple[str, ...]
+    """The workspace's, and then any others that its labels have."""
+    boxes: Boxes
+    """Its label, or else its pre-annotations."""
+    label_id: int | None
+    history: dict[int, Revision]
+    """With the submissions that were overruled."""
+    views: views.Views | None
+    heal: HealScore | None
+    is_score_current: bool
+    conflicts: list[Conflict]
+    inspector: Inspector
+    camera: Camera | None
+    problem: str | None
+    """Why it has no points."""
+
+    @staticmethod
+    def load(store: Store, frame_id: str, norms: Norms) -> Case:
+        frame, settings = frames.get(store, frame_id), store.settings
+        label_id = labels.current_id(store, frame_id)
+        history = labels.history(store, frame_id, with_overruled=True)
+        label, both = history.get(label_id or 0), detections_to_show(store, frame)
+        try:
+            points, problem = frames.load_points(store, frame), None
+        except HealLabelError as error:
+            points, problem = np.empty((0, 4), np.float32), str(error)
+        region = label.region if label else frame.region_within(detectors.region(store))
+        inside = points.compress(region.contains(points), axis=0)
+        heal = compare_views(*both, inside, settings) if both else None
+        if label:
+            passed_over = labels.passed_over(store, label)
+            shown = Example(inside, label.boxes, region, label.classes, passed_over)
+        else:
+            boxes = views.pre_annotations(store, both) if both else Boxes()
+            shown = Example(inside, boxes, region, settings.classes)
+        others = (x for revision in history.values() for x in revision.boxes.labels.tolist())
+        conflicts = heal.conflicts[:_MAX_CONFLICTS] if heal else []
+        camera = cameras.find(store, frame_id)
+        return Case(
+            frame=frame,
+            scan=Scan.of(points, region),
+            classes=tuple(
+                dict.fromkeys([*settings.classes, *others, *shown.boxes.labels.tolist()])
+            ),
+            boxes=shown.boxes,
+            label_id=label_id,
+            history=history,
+            views=both,
+            heal=heal,
+            is_score_current=scores.is_current(store, frame_id),
+            conflicts=[x for x in conflicts if x.share >= MIN_SHARE],
+            inspector=Inspector(shown, both or (), norms),
+            camera=camera and camera.moved(frame.placement),
+            problem=problem,
+        )
+
+    @property
+    def submission(self) -> Revision | None:
+        """The last that came from an annotator or a file, whether or not it is the label."""
+        given = (x for x in reversed(self.history.values()) if not x.is_reviewed)
+        return last if (last := next(given, None)) and not last.is_retraction else None
+
+    def photo(self, boxes: Boxes) -> Image.Image | None:
+        with suppress(HealLabelError):  # the scan is still worth a look
+            return draw_photo(self.camera, boxes, self.classes, []) if self.camera else None
+        return None

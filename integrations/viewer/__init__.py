@@ -1,0 +1,1 @@
+"""The Open3D window over `heal_label.review`."""

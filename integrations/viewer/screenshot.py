@@ -1,0 +1,59 @@
+"""A frame as a picture, for machines with no display."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from open3d.visualization import rendering
+from PIL import Image, ImageDraw
+
+from heal_label.formats.files import replacing
+from heal_label.integrations.viewer.stage import Stage
+from heal_label.rendering.pen import GLOW_COLOUR, font
+from heal_label.review import drawing, wording
+from heal_label.review.controls import Controls
+from heal_label.review.legend import draw_legend
+from heal_label.review.session import Session
+
+_SCENE_PX, _PANEL_PX, _TEXT_PX = (1140, 860), 460, 16
+_PANEL_COLOUR, _TEXT_COLOUR = (32, 35, 42), (220, 224, 232)
+_LINE_LENGTH = 52
+
+
+def save_screenshot(controls: Controls, path: Path) -> None:
+    session, display, case = controls.session, controls.display, controls.session.case
+    display.resize(_SCENE_PX)
+    controls.show_scene(at_once=True)
+    renderer = rendering.OffscreenRenderer(*_SCENE_PX)
+    Stage(renderer.scene).show(case, session.editor, display)
+    scene = Image.fromarray(np.asarray(renderer.render_to_image()))
+    for x in drawing.captions(case, case.boxes, session.findings, display, _TEXT_PX):
+        ImageDraw.Draw(scene).text(tuple(x.place_px), x.text, tuple(x.colour), font(_TEXT_PX), "mm")
+    legend = draw_legend(case, display, scene.width, _TEXT_PX)
+    picture = Image.new("RGB", (scene.width + _PANEL_PX, scene.height + legend.height))
+    picture.paste(scene)
+    picture.paste(legend, (0, scene.height))
+    picture.paste(_panel(session, picture.height), (scene.width, 0))
+    with replacing(path) as partial:
+        picture.save(partial)
+
+
+def _panel(session: Session, height_px: int) -> Image.Image:
+    panel, top_px = Image.new("RGB", (_PANEL_PX, height_px), _PANEL_COLOUR), _TEXT_PX
+    if photo := session.case.photo(session.case.boxes):
+        photo.thumbnail((_PANEL_PX, _PANEL_PX))
+        panel.paste(photo)
+        top_px += photo.height
+    findings = list(map(wording.finding, session.findings))
+    sections = [
+        ([wording.title(session)], drawing.WHITE),
+        ([*wording.about_frame(session), session.message], _TEXT_COLOUR),
+        (findings and ["Likely mistakes:", *findings], GLOW_COLOUR),
+        ([wording.about_score(session.case), *wording.conflicts(session.case)], _TEXT_COLOUR),
+    ]
+    for texts, colour in sections:
+        for line in (x for text in texts for x in textwrap.wrap(text, _LINE_LENGTH)):
+            ImageDraw.Draw(panel).text((_TEXT_PX, top_px), line, colour, font(_TEXT_PX))
+            top_px += 3 * _TEXT_PX // 2
+        top_px += _TEXT_PX * bool(texts)
+    return panel

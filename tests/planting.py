@@ -1,0 +1,100 @@
+"""Mistakes planted in real labels, and how many the audit finds. Run it for the figures."""
+
+import itertools
+import math
+import os
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import heal_label as hl
+from heal_label.geometry.overlap import iou_bev, points_in_boxes
+from heal_label.workspace import frames, labels
+from heal_label.workspace.store import Store
+
+KINDS = "no box", "no points", "floats", "sunk", "odd size", "reversed"
+ENOUGH_POINTS = 20
+
+
+def with_mistake(example, kind, random):
+    """In one object of any of the classes. None if the frame has none that can be seen."""
+    boxes = example.boxes
+    is_seen = points_in_boxes(example.points, boxes.geometry).sum(1) >= ENOUGH_POINTS
+    rows = np.flatnonzero(is_seen & np.isin(boxes.labels, ["Car", "Pedestrian", "Cyclist"]))
+    if not len(rows):
+        return None
+    row, geometry = random.choice(rows), boxes.geometry.copy()
+    box = geometry[row]
+    match kind:
+        case "no box":
+            return boxes[np.arange(len(boxes)) != row]
+        case "no points":
+            while True:
+                box[:2] = random.uniform([5, -25], [50, 25])
+                above_ground = box[None] + [0, 0, 0.15, 0, 0, -0.3, 0]
+                is_free = not iou_bev(box[None], boxes.geometry).any()
+                is_free &= not points_in_boxes(example.points, above_ground).any()
+                if is_free and example.region.contains(box[None])[0]:
+                    return hl.Boxes([*boxes.geometry, box], [*boxes.labels, boxes.labels[row]])
+        case "floats" | "sunk":
+            box[2] += random.uniform(0.4, 0.8) * (1 if kind == "floats" else -1)
+        case "odd size":
+            factor, side = random.uniform(1.5, 2) ** random.choice([-1, 1]), random.integers(3, 6)
+            box[2] += (side == 5) * box[5] * (factor - 1) / 2
+            box[side] *= factor
+        case "reversed":
+            box[6] += math.pi
+    return boxes.with_geometry(geometry)
+
+
+def trial(workspace, seed, split=None):
+    """Plants in a tenth of the frames. Each planted kind, and whether it is in the top fifth."""
+    store, random = Store.open(workspace.root), np.random.default_rng(seed)
+    ids = [
+        x
+        for name in ([split] if split else ["train", "val"])
+        for x in labels.current_ids(store, name)
+    ]
+    ids.sort(key=lambda x: labels.get(store, x).frame)
+    kinds, planted = itertools.cycle(random.permutation(KINDS).tolist()), {}
+    kind = next(kinds)
+    for id_ in random.permutation(ids).tolist():
+        boxes = with_mistake(labels.example(store, id_), kind, random)
+        if boxes is not None:
+            original = labels.get(store, id_)
+            with store.db:
+                labels.append(store, replace(original, boxes=boxes))
+            planted[original.frame], kind = (kind, original), next(kinds)
+        if len(planted) == len(ids) // 10:
+            break
+    ranked = [x.frame for x in workspace.audit().frames]
+    ranked = [x for x in ranked if split in (None, frames.get(store, x).split)]
+    with store.db:
+        for _, original in planted.values():
+            labels.append(store, original)
+    return [(kind, frame in ranked[: len(ids) // 5]) for frame, (kind, _) in planted.items()]
+
+
+def main(folder):
+    reference = Path(os.environ.get("HEAL_LABEL_REFERENCE", Path(__file__).parents[2] / "shared"))
+    workspace = hl.Workspace.init(folder)
+    workspace.add(reference / "data" / "kitti", labelled=True)
+    for split, count in ((None, 30), ("val", 60)):
+        trials, by_kind = (
+            [trial(workspace, seed, split) for seed in range(count)],
+            defaultdict(list),
+        )
+        for kind, is_found in itertools.chain(*trials):
+            by_kind[kind].append(is_found)
+        shares = [np.mean([is_found for _, is_found in x]) for x in trials]
+        print(f"{split or 'All'} frames, {count} plantings: {np.mean(shares):.0%} in the top fifth")
+        print(f"  80% or more in {sum(x >= 0.8 for x in shares)}; the worst {min(shares):.0%}")
+        print(f"  {', '.join(f'{x} {np.mean(by_kind[x]):.0%}' for x in KINDS)}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
