@@ -27,6 +27,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/serve.py
 	$(BIN)/python benchmarks/evaluation.py
 	$(BIN)/python benchmarks/sensors.py
+	$(BIN)/python benchmarks/choosing.py
 	xvfb-run -s "-screen 0 1600x950x24" $(BIN)/python benchmarks/viewer.py
 	$(BIN)/python tests/planting.py
 

@@ -21,7 +21,7 @@ def inflate(workspace, size):
             "position": ":i",
         },
         "scores": {"frame": ":id", "value": "ABS(RANDOM() % 1000000) / 1e9"},
-        "detections": {"frame": ":id"},
+        **{x: {"frame": ":id"} for x in ("detections", "evidence", "signatures")},
     }
     with store.db:
         for table, changed in changes.items():

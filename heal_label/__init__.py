@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from heal_label.geometry.boxes import Boxes
     from heal_label.geometry.fitting import fit_height
     from heal_label.selection.heal import heal_score
+    from heal_label.selection.strategies.base import Strategy
 
 __all__ = [
     "Boxes",
     "Detector",
     "HealLabelError",
+    "Strategy",
     "Workspace",
     "evaluate_kitti",
     "fit_height",
@@ -31,6 +33,7 @@ __all__ = [
 _MODULES = {
     "Boxes": "geometry.boxes",
     "Detector": "detection.detector",
+    "Strategy": "selection.strategies.base",
     "Workspace": "api",
     "evaluate_kitti": "detection.kitti_protocol",
     "fit_height": "geometry.fitting",

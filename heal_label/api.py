@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from heal_label.detection.evaluation import AveragePrecisions
     from heal_label.geometry.boxes import Boxes
     from heal_label.loop.annotation_tool import AnnotationTool
+    from heal_label.simulation.plan import Curves
     from heal_label.workspace.models import Model
 
 
@@ -140,14 +141,17 @@ class Workspace:
         with self._store.exclusive(), self._store.db:
             self._store.set_fact(overview.DETECTIONS_FACT, None)
 
-    def push(self, n: int | None = None, new_project: bool = False) -> reports.Pushed:
-        """Top the queue up to `n` waiting tasks, and put it in order."""
+    def push(
+        self, n: int | None = None, new_project: bool = False, boxes: int | None = None
+    ) -> reports.Pushed:
+        """Top the queue up to `n` waiting tasks or so many predicted boxes, and put it in order."""
+        from heal_label.loop.choosing import Budget
         from heal_label.loop.push import push
 
-        _require_at_least(0, n=n)
-        size = self._store.settings.queue.size if n is None else n
+        _require_at_least(0, n=n, boxes=boxes)
+        budget = Budget.of(self._store, n, boxes)
         with self._store.exclusive():
-            return push(self._store, self._connected(), size, new_project, self._progress)
+            return push(self._store, self._connected(), budget, new_project, self._progress)
 
     def pull(self) -> reports.Pulled:
         """Store what annotators have submitted or changed since the last pull."""
@@ -182,9 +186,13 @@ class Workspace:
         max_frames: int | None = None,
         max_seconds: float | None = None,
         minutes: float | None = None,
+        boxes: int | None = None,
     ) -> reports.Cycled:
         """Pull, train if there are new labels, rescore if there is a model, and push."""
+        from heal_label.loop.choosing import Budget
+
         _require_length(epochs, minutes)
+        Budget.of(self._store, n, boxes)
         with self._store.exclusive():
             self._connected()  # a wrong address or token shows now, not after the training
             pulled, trained, problems = self.pull(), None, []
@@ -195,7 +203,46 @@ class Workspace:
             scored = (
                 self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
             )
-            return reports.Cycled(pulled, trained, scored, self.push(n), problems)
+            return reports.Cycled(pulled, trained, scored, self.push(n, boxes=boxes), problems)
+
+    def simulate(
+        self,
+        strategies: Sequence[str] | str,
+        rounds: int = 5,
+        n: int = 20,
+        seeds: int = 1,
+        epochs: int | None = None,
+        *,
+        boxes: int | None = None,
+        steps: int | None = None,
+        restart: bool | None = None,
+        random_start: bool = False,
+        pool: int | None = None,
+        jobs: int = 1,
+    ) -> Curves:
+        """Replay the loop on the training labels. The options are those of the command."""
+        from heal_label.simulation.plan import Plan
+        from heal_label.simulation.simulate import simulate
+
+        _require_at_least(1, rounds=rounds, n=n, seeds=seeds, epochs=epochs, boxes=boxes)
+        _require_at_least(1, steps=steps, pool=pool, jobs=jobs, strategies=len(strategies))
+        if epochs and steps:
+            raise HealLabelError("Give either the epochs or the steps.")
+        plan = Plan(n, boxes, epochs, steps, restart, random_start, pool)
+        names = strategies.split(",") if isinstance(strategies, str) else strategies
+        names = [x.strip().casefold() for x in names]
+        with failures_explained(self.root):
+            return simulate(self._store, names, plan, rounds, seeds, jobs, self._progress)
+
+    def report(self, path: Path | str | None = None) -> Path:
+        """Write the HTML page, by default to `report.html` in the workspace."""
+        from heal_label.report.page import write_report
+
+        path = Path(path) if path else self.root / "report.html"
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise HealLabelError(f"{path} must end in .html.")
+        write_report(self._store, path)
+        return path
 
     def status(self) -> overview.Status:
         return overview.status(self._store)

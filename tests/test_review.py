@@ -188,8 +188,23 @@ def test_saving_does_not_wait_for_a_training(scored):
     assert "model's boxes" in labels.get(controls.session.store, 1).source
 
 
+def test_accepting_is_taken_back_by_accepting_again(scored):
+    controls = controls_of(scored)
+    press(controls, "ctrl+a ctrl+a")
+    assert scored.status().frames == {"pool": 6, "queued": 0, "labelled": 0}
+    scored.correct(controls.session.case.frame.id, NORTH)
+    press(controls, "ctrl+a")  # on boxes that are no longer the frame's
+    assert controls.session.editor.boxes == scored.labels(controls.session.case.frame.id) == NORTH
+
+
+def test_a_note_that_has_not_gone_yet_outlasts_an_edit(real):
+    real.decide("000008", "back", "A cyclist is missing")
+    press(controls := controls_of(real), "right w ctrl+s")
+    assert controls.session.decision.note == "A cyclist is missing"
+
+
 def test_an_edit_keeps_what_kitti_noted_of_the_rest(real, kitti, tmp_path):
-    press(controls_of(real), "right delete right w ctrl+s")
+    press(controls_of(real), "right delete right w x ctrl+s")
     real.export(tmp_path / "out", "kitti")
     before, after = (
         [
@@ -199,9 +214,9 @@ def test_an_edit_keeps_what_kitti_noted_of_the_rest(real, kitti, tmp_path):
         for folder in (kitti, tmp_path / "out")
     )
     assert [x[0] for x in after] == [x[0] for x in before[1:]]
-    np.testing.assert_allclose(
-        np.float64([x[1:8] for x in after[1:]]), np.float64([x[1:8] for x in before[2:]])
-    )
+    notes, expected = (np.float64([x[1:8] for x in lines]) for lines in (after, before[1:]))
+    expected[0, 2] -= math.pi  # its alpha
+    np.testing.assert_allclose(notes, expected, atol=1e-3)
 
 
 def test_a_frame_whose_file_has_gone_says_so_and_takes_no_label(scored, scenes):
@@ -229,6 +244,7 @@ def test_a_validation_frame_shows_no_boxes_to_accept(workspace, scenes, cli):
         (["decide", "accept", "b"], "no pre-annotations"),
         (["decide", "back", "b", "--note", "x"], "no label"),
         (["decide", "first", "b", "--note", "x"], "Only a frame that is sent back"),
+        (["decide", "none", "b"], "no decision"),
         (["decide", "first", "c"], "No frame has"),
         (["decide", "first", "a"], "2 frames fit"),
         (["review", "--class", "Boat"], "none of: Car, Pedestrian, Cyclist"),
@@ -290,5 +306,7 @@ def test_a_workspace_of_format_1_opens_whole(scored, tmp_path):
             old.execute(f"INSERT INTO main.{table} SELECT {names} FROM new.{table}")
     opened = hl.Workspace.open(folder)
     assert (opened.status(), opened.queue()) == (scored.status(), scored.queue())
+    with_cars = [Listing(Store.open(x), Filters(label="Car")) for x in (folder, scored.root)]
+    assert with_cars[0].rows(0, 9) == with_cars[1].rows(0, 9) != []
     for frame in frames.states_in_recording_order(Store.open(folder)):
         assert opened.labels(frame) == scored.labels(frame)

@@ -6,6 +6,7 @@ from samples import assert_same_boxes, until
 
 import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
+from heal_label.integrations.label_studio.tool import LabelStudioTool
 from heal_label.review.session import Session
 from heal_label.workspace import labels
 from heal_label.workspace.listing import Filters
@@ -188,3 +189,48 @@ def test_a_reviewed_label_that_is_sent_back_can_be_changed(workspace, annotator)
     annotator.submit(task, without(as_served(task), 0))
     assert not workspace.pull().overruled
     assert workspace.labels(frame) == FIXED[[1]]
+
+
+def test_accepting_never_beats_an_annotators_own_boxes(workspace, annotator):
+    task = annotator.next_task()
+    annotator.submit(task, without(as_served(task), 0))
+    workspace.decide(task["data"]["frame"], "accept")
+    assert (workspace.pull().labels, workspace.pull().written_back) == (1, 0)
+    assert len(workspace.labels(task["data"]["frame"])) == len(task["data"]["crops"]) - 1
+
+
+def test_a_submission_just_before_the_write_back_is_not_overwritten(
+    workspace, annotator, monkeypatch
+):
+    task, write_back = annotator.next_task(), LabelStudioTool.write_back
+    workspace.correct(task["data"]["frame"], FIXED)
+    with monkeypatch.context() as late:
+        late.setattr(
+            LabelStudioTool, "write_back", lambda *x: annotator.submit(task, []) and write_back(*x)
+        )
+        assert workspace.pull().written_back == 0
+    report = workspace.pull()
+    assert (len(report.overruled), report.written_back) == (1, 1)
+
+
+def test_the_old_task_cannot_undo_what_was_sent_back(studio, workspace, annotator):
+    old = annotator.next_task()
+    annotator.submit(old, as_served(old))
+    workspace.pull()
+    workspace.decide(old["data"]["frame"], "back", "The first is false")
+    workspace.push(0)
+    annotator.submit(new := annotator.next_task(), without(as_served(new), 0))
+    workspace.pull()
+    corrected = workspace.labels(old["data"]["frame"])
+    update(studio, annotations_of(studio, old)[0], without(as_served(old), 1))
+    assert len(workspace.pull().overruled) == 1
+    assert workspace.labels(old["data"]["frame"]) == corrected
+
+
+def test_an_unscored_frame_that_goes_first_gets_its_boxes(studio, workspace, scenes):
+    workspace.add(scenes)
+    workspace.score(max_frames=2)
+    workspace.decide(unscored := workspace.queue()[-1].frame, "first")
+    workspace.push(1)
+    task = StandIn(studio, workspace.status().project_id).next_task()
+    assert (task["data"]["frame"], bool(as_served(task))) == (unscored, True)

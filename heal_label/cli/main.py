@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import files, kitti, models, questions, review, steps, studio
+from heal_label.cli import evidence, files, kitti, models, questions, review, steps, studio
 from heal_label.errors import HealLabelError
 
 
@@ -46,6 +46,8 @@ class _Commands(click.Group):
         questions.queue,
         questions.doctor,
         models.evaluate,
+        evidence.report,
+        evidence.simulate,
         kitti.evaluate_kitti,
         models.models,
         models.rollback,

@@ -35,6 +35,7 @@ def status(as_json: bool) -> None:
     if status.model or status.detections:
         by = f", by the detections in {status.detections}" if status.detections else ""
         click.echo(f"Scored   {status.scored:,} of {status.to_score:,}{by}")
+    click.echo(f"Strategy {status.strategy}")
     click.echo(f"Project  {status.project_id or 'none yet'}")
     click.echo(f"Next     {status.next}")
 
@@ -58,7 +59,7 @@ def queue(n: int | None, as_json: bool) -> None:
         ]
         for x in workspace.queue(n or _QUEUE_ROWS)
     ]
-    terminal.print_table(["Frame", "HeAL", "State", "Task", "Main cause"], rows)
+    terminal.print_table(["Frame", "Score", "State", "Task", "Main cause"], rows)
 
 
 @click.command()

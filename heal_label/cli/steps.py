@@ -19,6 +19,9 @@ _epochs = click.option(
     "--epochs", type=click.IntRange(1), help="Passes over the labels." + FROM_SETTINGS
 )
 _minutes = click.option("--minutes", type=float, help="Train for this long, in place of --epochs.")
+_boxes = click.option(
+    "--boxes", type=click.IntRange(0), help="How many predicted boxes should wait, in place of -n."
+)
 _max_frames = click.option(
     "--max-frames", type=click.IntRange(0), help="Score at most this many frames of the pool."
 )
@@ -84,13 +87,14 @@ def score(
 
 @click.command()
 @size_option
+@_boxes
 @click.option(
     "--new-project", is_flag=True, help="Leave the project and its open tasks for a new one."
 )
 @json_option
-def push(n: int | None, new_project: bool, as_json: bool) -> None:
+def push(n: int | None, boxes: int | None, new_project: bool, as_json: bool) -> None:
     """Top up the queue in Label Studio, and put it in order."""
-    show(open_workspace().push(n, new_project), as_json)
+    show(open_workspace().push(n, new_project, boxes), as_json)
 
 
 @click.command()
@@ -123,6 +127,7 @@ def train(
 
 @click.command()
 @size_option
+@_boxes
 @_epochs
 @_minutes
 @_max_frames
@@ -130,6 +135,7 @@ def train(
 @json_option
 def cycle(
     n: int | None,
+    boxes: int | None,
     epochs: int | None,
     minutes: float | None,
     max_frames: int | None,
@@ -137,4 +143,4 @@ def cycle(
     as_json: bool,
 ) -> None:
     """Pull, train, rescore and push."""
-    show(open_workspace().cycle(n, epochs, max_frames, max_seconds, minutes), as_json)
+    show(open_workspace().cycle(n, epochs, max_frames, max_seconds, minutes, boxes), as_json)

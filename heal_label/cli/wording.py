@@ -139,7 +139,7 @@ def _(report: Pulled) -> Iterator[str]:
         yield f"Annotators differ in {count(number, 'box')} of {frame}. The last change counts."
     if report.overruled:
         yield (
-            "Kept but not used, as a reviewer had changed the frame meanwhile: "
+            "Kept but not used, as a reviewer has had the frame corrected since: "
             f"{', '.join(report.overruled)}. `heal-label review` shows both."
         )
     if report.written_back:
@@ -155,7 +155,7 @@ def _(report: Pushed) -> Iterator[str]:
     if report.pulled != Pulled():
         yield from describe(report.pulled)
     if report.without_model and report.pushed:
-        yield "There is no model yet, so this batch is spread evenly over the recordings."
+        yield "There is no model yet, so this batch is spread over the recordings."
     if report.unscored:
         yield f"Not considered until `heal-label score` has run: {count(report.unscored, 'frame')}."
     reranked = f" and re-ranked {report.reranked:,}" if report.reranked else ""

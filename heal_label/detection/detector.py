@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from heal_label.arrays import Points
+from heal_label.arrays import Floats, Points
 from heal_label.detection.example import Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
@@ -47,6 +47,21 @@ class Recipe:
     seed: int = 0
     minutes: float = 0
     """Unless it is 0, this takes the place of `epochs`."""
+    steps: int = 0
+    """And so does this, which costs the same however many frames there are."""
+
+
+@dataclass(frozen=True)
+class Insight:
+    """What a detector shows of a frame besides its boxes."""
+
+    entropy: float
+    """Of the first stage's classes, as the mean over the boxes."""
+    variance: float
+    """Of the second stage's confidences and boxes, under dropout."""
+    embedding: Floats
+    gradient: Floats
+    """A random projection of the second stage's, with its own mean answers as the labels."""
 
 
 class Detector(Protocol):
@@ -88,7 +103,17 @@ class Detector(Protocol):
         """Its weights by OpenPCDet's names, and in its shapes."""
 
 
+@runtime_checkable
+class Inspectable(Protocol):
+    def inspect(self, points: Points) -> tuple[Boxes, Insight]:
+        """Like `detect`, in the same pass."""
+
+
 def detect_both_views(detector: Detector, points: Points) -> tuple[Boxes, Boxes]:
     """The boxes of the cloud and of its second view, both in the cloud's own frame."""
+    return detector.detect(points), detect_second_view(detector, points)
+
+
+def detect_second_view(detector: Detector, points: Points) -> Boxes:
     motion = detector.second_view.motion
-    return detector.detect(points), motion.boxes(detector.detect(motion.points(points)))
+    return motion.boxes(detector.detect(motion.points(points)))

@@ -26,6 +26,7 @@ Each class also has its number of "boxes", a 95% "interval" for each figure, and
 """
 
 _CRITERIA = list(itertools.product(SPACES, IOU_THRESHOLDS))
+_IN_3D = [i for i, (space, _) in enumerate(_CRITERIA) if space == "3d"]
 _RANGES_M = {"0-20": (0, 20), "20-40": (20, 40), "40+": (40, math.inf)}
 _WRONG, _UNCOUNTED = -1, -2
 _RESAMPLES = 400
@@ -110,13 +111,12 @@ class Evaluation:
     def mean_ap(self, frame_weights: Ints | None = None) -> float:
         """In 3D, over the thresholds and the classes that have boxes. NaN if none has."""
         weights = self._each_once if frame_weights is None else frame_weights
-        criteria = [i for i, (space, _) in enumerate(_CRITERIA) if space == "3d"]
         # One box found or missed must not outweigh a whole class.
         tallies = [
             x for x in self._tallies.values() if len(x.true_frames) >= _MIN_BOXES_FOR_THE_MEAN
         ]
         values = [
-            x.precision(i, weights) for x in tallies or self._tallies.values() for i in criteria
+            x.precision(i, weights) for x in tallies or self._tallies.values() for i in _IN_3D
         ]
         return float(np.mean([x for x in values if not math.isnan(x)] or math.nan))
 
@@ -138,6 +138,19 @@ class Evaluation:
                 scores = [1, *tally.scores[order], tally.scores.min()]
                 thresholds[label] = float(np.mean(scores[shown : shown + 2]))
         return thresholds
+
+
+def in_3d_by_class_and_range(aps: AveragePrecisions) -> dict[str, dict[str, float | None]]:
+    """The mean over the thresholds: for "all" of a class, and for each range."""
+
+    def mean(table: dict[str, Any]) -> float | None:
+        values = list(table["3d"].values())
+        return None if None in values else float(np.mean(values))
+
+    return {
+        label: {band: mean(table) for band, table in ({"all": x} | x["by_range"]).items()}
+        for label, x in aps.items()
+    }
 
 
 def interval(samples: Sequence[float]) -> list[float] | None:

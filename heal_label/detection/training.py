@@ -48,7 +48,7 @@ def train(
     at = _restored(network, optimiser, snapshot) if snapshot and snapshot.exists() else _Position()
     steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
     # A tick is a second of a time budget, or else a step.
-    ticks = math.ceil(60 * recipe.minutes) or recipe.epochs * steps_per_epoch
+    ticks = math.ceil(60 * recipe.minutes) or recipe.steps or recipe.epochs * steps_per_epoch
 
     def ticks_done() -> float:
         return at.seconds if recipe.minutes else at.step

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from heal_label.arrays import Floats, Ints
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.transforms import applied
+
+if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,10 @@ class Cuboids:
 
     @staticmethod
     def of(boxes: Boxes) -> Cuboids:
-        axes = Rotation.from_rotvec(boxes.geometry[:, 6:] * [0, 0, 1]).as_matrix()
+        axes, yaws = np.tile(np.eye(3), (len(boxes), 1, 1)), boxes.geometry[:, 6]
+        axes[:, :2, :2] = np.transpose(
+            [[np.cos(yaws), np.sin(yaws)], [-np.sin(yaws), np.cos(yaws)]]
+        )
         centres_m, sizes_m = boxes.geometry[:, :3], boxes.geometry[:, 3:6]
         return Cuboids(boxes.labels.tolist(), centres_m, sizes_m, axes, boxes.scores)
 
@@ -34,6 +40,8 @@ class Cuboids:
 
     @property
     def rotations(self) -> Rotation:
+        from scipy.spatial.transform import Rotation  # it would delay the viewer
+
         return Rotation.from_matrix(self.axes)
 
     @property

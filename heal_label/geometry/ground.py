@@ -1,15 +1,16 @@
-"""The ground around one object."""
+"""The ground around one object, or under a whole scan."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from heal_label.arrays import Floats
 
 GROUND_M = -1.73
 """Where the presets expect the ground: KITTI's sensor is that far above it."""
 
-_CELL_M = 0.7
+_CELL_M, _COARSE_CELL_M = 0.7, 1.5
 _ROUGHNESS_M = 0.05
 _USUAL_SLOPE = 0.05
 _BEND_PER_M = 0.02  # how fast the ground may leave a plane
@@ -48,3 +49,16 @@ def fit_ground(xyz_m: Floats) -> Plane:
         certainty = terms.T * weights @ terms + levelling
         plane = np.linalg.solve(certainty, terms.T @ (weights * z_m))
     return Plane(float(plane[0]), plane[1:], float(np.sqrt(np.linalg.inv(certainty)[0, 0])))
+
+
+def rise_above_ground(points: Floats) -> Floats:
+    """The ground is the second lowest of the 3×3 cells around, since stray returns lie below it."""
+    x, y = (((v - v.min(initial=0)) / _COARSE_CELL_M).astype(int) for v in points.T[:2])
+    lowest = np.full((x.max(initial=0) + 3, y.max(initial=0) + 3), np.inf, np.float32)
+    np.minimum.at(lowest.reshape(-1), (x + 1) * lowest.shape[1] + y + 1, points[:, 2])
+    around = sliding_window_view(lowest, (3, 3))
+    ranked = np.sort(around.reshape(*around.shape[:2], 9))
+    ground_m = ranked[..., 1]
+    np.copyto(ground_m, ranked[..., 0], where=np.isinf(ground_m))  # a cell with no neighbours
+    rise_m: Floats = points[:, 2] - ground_m[x, y]
+    return rise_m

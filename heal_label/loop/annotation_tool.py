@@ -66,6 +66,7 @@ class Submission:
     source: str
     review: int | None = None
     """The reviewer's revision that it began from, whose boxes its rows then refer to."""
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,8 @@ class AnnotationTool(Protocol):
     ) -> Iterable[Outcome]:
         """`reviews_of` gives what `write_back` may have put into a task, by revision."""
 
-    def write_back(self, task_id: int, task: Task, review: int, boxes: Boxes) -> None:
-        """Make these boxes the task's latest submission."""
+    def write_back(self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes) -> bool:
+        """Make these boxes its latest submission, unless the task has changed since the stamp."""
 
     def send(
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str

@@ -127,7 +127,7 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
         if scores.is_current(store, frame.id):
             both = scores.detections(store, frame.id)
         else:
-            both = views.confident(store, source.detect(frame, points[region.contains(points)]))
+            both = views.confident(store, source.detect(frame, points[region.contains(points)])[0])
         boxes = views.pre_annotations(store, both)
         return Revision(frame.id, boxes, region, store.settings.classes, "prediction")
 

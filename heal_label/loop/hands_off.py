@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,7 @@ from typing import TypeVar
 from heal_label.errors import HealLabelError
 from heal_label.loop.add import add
 from heal_label.loop.annotation_tool import AnnotationTool
+from heal_label.loop.choosing import Budget
 from heal_label.loop.intake import Options
 from heal_label.loop.push import push
 from heal_label.loop.reports import Added, Noted, Pulled, Report
@@ -118,12 +119,13 @@ class HandsOff:
             self._tend_queue(store)
 
     def _tend_queue(self, store: Store) -> None:
-        size = store.settings.queue.size if self._plan.size is None else self._plan.size
+        budget = Budget.of(store, self._plan.size)
         if _scores_are_due(store) or self._watcher.is_filling:
             # Better frames may yet turn up, so send only enough to keep people at work.
-            size = min(size, max(round(size * _RESERVE_SHARE), 1))
+            reserve = max(round(budget.amount * _RESERVE_SHARE), 1)
+            budget = replace(budget, amount=min(budget.amount, reserve))
         with self._polling.resting(store.settings.serve.poll_seconds), self._failure_told():
-            report = push(store, self._connect(), size, False, silent, may_score=False)
+            report = push(store, self._connect(), budget, False, silent, may_score=False)
             if report.pushed or report.reranked or report.problems:
                 self._tell(report)
             elif report.pulled != Pulled():

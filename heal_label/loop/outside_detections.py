@@ -82,6 +82,8 @@ def adopt(
 
 
 class OutsideDetections:
+    has_insight = False
+
     def __init__(
         self,
         store: Store,
@@ -104,9 +106,9 @@ class OutsideDetections:
         root, named = self._store.root, (x for x in frame_ids if x in self._names)
         return [x for x in named if any(y.find(self._names[x], root) for y in self._finders)]
 
-    def detect(self, frame: Frame, points: Points) -> tuple[Boxes, Boxes]:
+    def detect(self, frame: Frame, points: Points) -> tuple[tuple[Boxes, Boxes], None]:
         first, second = (self._boxes(frame, view) for view in (0, 1))
-        return first, second
+        return (first, second), None
 
     def _boxes(self, frame: Frame, view: int) -> Boxes:
         store, name = self._store, self._names[frame.id]

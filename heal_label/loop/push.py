@@ -3,21 +3,20 @@
 import math
 import uuid
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from heal_label.batches import batched
 from heal_label.loop import project, validation
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
-from heal_label.loop.assignment import prepare, remove_unsent_pictures
-from heal_label.loop.attempts import successes
+from heal_label.loop.assignment import remove_unsent_pictures
+from heal_label.loop.choosing import Budget
 from heal_label.loop.deliveries import await_arrivals
 from heal_label.loop.pull import pull
 from heal_label.loop.reports import Pushed
-from heal_label.loop.score import score
+from heal_label.loop.score import score, unscored_in_pool
+from heal_label.loop.top_up import top_up
 from heal_label.progress import Progress
-from heal_label.selection.first_batch import spread_out
 from heal_label.workspace import decisions, frames, labels, overview, scores, tasks
 from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.store import Store
@@ -32,12 +31,12 @@ _MIN_RANK_GAP = 1e-12
 def push(
     store: Store,
     tool: AnnotationTool,
-    size: int,
+    budget: Budget,
     new_project: bool,
     progress: Progress,
     may_score: bool = True,
 ) -> Pushed:
-    """Make `size` tasks wait, as far as the pool allows."""
+    """Make so many tasks or boxes wait, as far as the pool allows."""
     left_behind = project.take_last_labels(store, tool) if new_project else None
     address, can_score = project.open_for_push(store, tool, new_project), overview.can_score(store)
     await_arrivals(store, tool)
@@ -49,46 +48,37 @@ def push(
         store.set_fact(overview.DECIDED_FACT, None)
     # No longer wanted. But someone may have the task open, so it only goes to the back.
     stale = {x.key for x in still_open if _is_stale(store, x, decided.get(x.frame))}
-    waiting = sum(x.state is State.WAITING and x.key not in stale for x in still_open)
+    waiting = [x.key for x in still_open if x.state is State.WAITING and x.key not in stale]
     urgent = {frame: x for frame, x in decided.items() if x.kind is not Kind.NEVER}
     called_for = [frame for frame, x in urgent.items() if _needs_task(store, frame, x, still_open)]
-    wanted = max(size - waiting - len(called_for), 0)
 
-    if can_score:
-        if may_score and overview.needs_scoring(store):
-            report.problems += score(store, progress).problems
-        candidates = list(scores.current(store, "pool")) if wanted else []
-        report.unscored = len(scores.unscored(store, "pool")) if may_score else 0
-    else:
+    if not can_score:
         frames.look_for_missing(store)
-        states = frames.states_in_recording_order(store)
-        candidates = [frame for frame in spread_out(list(states)) if states[frame] == "pool"]
-    held_out, (reserved, owed) = validation.held_out(store), validation.due(store, wanted)
-    drawn = partial(successes, store, partial(prepare, store))
-    new = list(drawn(called_for, len(called_for), report.problems, progress, "Drawing"))
-    reserved = [frame for frame in reserved if frame not in urgent]
-    new += drawn(reserved, owed, report.problems, progress, "Drawing")
-    candidates = [frame for frame in candidates if frame not in held_out and frame not in urgent]
-    left = max(size - waiting - len(new), 0)
-    new += drawn(candidates, left, report.problems, progress, "Drawing")
+    elif may_score:
+        report.problems += score(store, progress).problems if overview.needs_scoring(store) else []
+        report.unscored = unscored_in_pool(store)
+    new = top_up(store, budget, waiting, called_for, report.problems, progress)
 
-    value = scores.current(store, "queued")
-    value |= {x.task.frame: x.score for x in new if x.score is not None}
-    # By their scores, the easy validation frames would never have their turn.
-    value |= dict.fromkeys(held_out, math.inf)
     frame_of = {x.key: x.frame for x in still_open} | {x.task.key: x.task.frame for x in new}
+    value = {
+        x: known for x in frame_of.values() if (known := scores.value_of(store, x)) is not None
+    }
+    # By their scores, the easy validation frames would never have their turn.
+    value |= dict.fromkeys(validation.held_out(store), math.inf)
 
     def turn(key: str) -> tuple[bool, bool, float]:
         frame = frame_of[key]
         return (
-            (True, True, 0) if key in stale else (False, frame not in urgent, -value.get(frame, -1))
+            (True, True, 0)
+            if key in stale
+            else (False, frame not in urgent, -value.get(frame, -math.inf))
         )
 
     ranking = sorted(frame_of, key=turn)
     report.reranked = _publish(store, tool, ranking, still_open, new)
     with store.db:
-        store.set_fact(overview.RANKED_BY_FACT, overview.current_scorer(store))
-    report.pushed, report.waiting = len(new), waiting + len(new)
+        store.set_fact(overview.RANKED_BY_FACT, overview.ranking_key(store))
+    report.pushed, report.waiting = len(new), len(waiting) + len(new)
     return report
 
 

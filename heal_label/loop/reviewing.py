@@ -3,6 +3,8 @@
 None of it waits for the workspace's lock, which a training may hold for hours.
 """
 
+from dataclasses import replace
+
 from heal_label.errors import HealLabelError
 from heal_label.formats.files import is_plain
 from heal_label.geometry.boxes import Boxes
@@ -14,8 +16,7 @@ from heal_label.workspace.overview import DECIDED_FACT
 from heal_label.workspace.store import Store
 
 ACCEPT, NONE = "accept", "none"
-EDITED = "Edited by a reviewer"
-_ACCEPTED, _CONFIRMED = "A model's boxes, accepted by a reviewer", "Confirmed by a reviewer"
+EDITED, _CONFIRMED = "Edited by a reviewer", "Confirmed by a reviewer"
 
 
 def detections_to_show(store: Store, frame: Frame) -> views.Views | None:
@@ -44,7 +45,10 @@ def save(store: Store, frame_id: str, boxes: Boxes, based_on: int | None, source
         is_reviewed=True,
     )
     with store.transaction():
-        return labels.append(store, revision)
+        decision, revision_id = decisions.of_frame(store, frame_id), labels.append(store, revision)
+        if source == EDITED and decision and decision.kind is Kind.BACK and not decision.task:
+            decisions.save(store, frame_id, Kind.BACK, decision.note)  # the note is still to go
+    return revision_id
 
 
 def decide(store: Store, frame_id: str, decision: str, note: str = "") -> None:
@@ -59,12 +63,24 @@ def decide(store: Store, frame_id: str, decision: str, note: str = "") -> None:
         return
     with store.transaction():
         if decision == NONE:
-            decisions.forget(store, frame_id)
+            _take_back(store, frame)
         else:
             decisions.save(store, frame_id, Kind(decision), note)
         store.set_fact(DECIDED_FACT, True)
         if state == "excluded":
             scores.mark_pool_changed(store)
+
+
+def _take_back(store: Store, frame: Frame) -> None:
+    if decisions.of_frame(store, frame.id):
+        decisions.forget(store, frame.id)
+    elif (label := labels.current(store, frame.id)) and label.source == labels.ACCEPTED:
+        based_on, source = labels.current_id(store, frame.id), "Taken back by a reviewer"
+        emptied = labels.Revision(frame.id, Boxes(), label.region, label.classes, source, based_on)
+        labels.append(store, replace(emptied, is_retraction=True))
+        scores.mark_pool_changed(store)
+    else:
+        raise HealLabelError(f"There is no decision on {frame.name} to take back.")
 
 
 def _objection(frame: Frame, state: str, decision: str, note: str) -> str | None:
@@ -90,7 +106,7 @@ def source_of_accepted(store: Store, frame: Frame) -> str:
     if detections_to_show(store, frame) is None:
         cause = "Run `heal-label score`" if frame.split == "train" else "It is held out"
         raise HealLabelError(f"{frame.name} has no pre-annotations to accept. {cause}.")
-    return _ACCEPTED
+    return labels.ACCEPTED
 
 
 def _accept(store: Store, frame: Frame) -> None:

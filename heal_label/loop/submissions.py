@@ -1,5 +1,6 @@
 """What an annotator's submission, or its deletion, does to a frame's label."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from heal_label.geometry.boxes import Boxes
@@ -34,7 +35,7 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     base = max([task.based_on or 0, *(id_ for id_ in own if not history[id_].is_overruled)])
     echoed = max((id_ for id_, x in reviews.items() if id_ > base and x == boxes), default=0)
     began_from = echoed or latest.review or task.based_on or 0
-    if is_overruled := began_from < max(reviews, default=0):
+    if is_overruled := began_from < _last_correction(store, task, history):
         tasks.set_written(store, task.key, None)
     if echoed:  # it is what we wrote
         return
@@ -43,7 +44,9 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
 
     # A class that was added after the push has its button in every task.
     classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
-    revision = Revision(task.frame, boxes, task.region, classes, latest.source)
+    revision = Revision(
+        task.frame, boxes, task.region, classes, latest.source, seconds=latest.seconds
+    )
     if began_from:
         revision = _with_what_was_not_shown(revision, history[began_from], task)
     # A task's stamp also moves when someone else skips it, and that is no new label.
@@ -82,6 +85,18 @@ def retract(store: Store, task: Task, source: str, report: Pulled) -> None:
         labels.append(store, replace(history[standing[-1]], based_on=standing[-1]))
     else:
         scores.mark_pool_changed(store)
+
+
+def _last_correction(store: Store, task: Task, history: Mapping[int, Revision]) -> int:
+    """A reviewer's own boxes, or the answer to a later task that a reviewer had asked for."""
+
+    def is_correction(revision: Revision) -> bool:
+        if revision.is_reviewed or revision.task in (None, task.key):
+            return revision.is_reviewed and revision.source != labels.ACCEPTED
+        asked_after = tasks.get(store, revision.task or "").based_on or 0
+        return asked_after > (task.based_on or 0) and not revision.is_overruled
+
+    return max((id_ for id_, x in history.items() if is_correction(x)), default=0)
 
 
 def _with_what_was_not_shown(revision: Revision, base: Revision, task: Task) -> Revision:

@@ -32,6 +32,7 @@ class Options:
     minutes: float | None = None
     restart: bool | None = None
     bank: Path | None = None
+    steps: int | None = None
 
 
 def train(store: Store, options: Options, progress: Progress) -> Trained:
@@ -44,7 +45,8 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
         learning_rate=settings.learning_rate if start else settings.scratch_learning_rate,
         batch_size=settings.batch_size,
         seed=store.settings.seed + round_number,
-        minutes=options.minutes or (0 if options.epochs else settings.minutes),
+        minutes=options.minutes or (0 if options.epochs or options.steps else settings.minutes),
+        steps=options.steps or 0,
     )
     bank_path = options.bank or (
         store.root / Path(settings.bank).expanduser() if settings.bank else None

@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Protocol
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import Detector, detect_both_views
+from heal_label.detection.detector import Detector, Insight, Inspectable, detect_second_view
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
 from heal_label.selection.pairing import fuse
 from heal_label.workspace import models
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.overview import DETECTIONS_FACT
+from heal_label.workspace.settings import OWN_BACKEND
 from heal_label.workspace.store import Store
 
 Views = tuple[Boxes, Boxes]
@@ -25,13 +26,14 @@ _USUAL_CONFIDENCE = 0.3
 
 class Source(Protocol):
     second_view: str | None
+    has_insight: bool
     unknown_classes: Counter[str]
     """Of the boxes that it has left out so far."""
 
     def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
         """Those that it has views of. What would fail for all of them fails here."""
 
-    def detect(self, frame: Frame, points: Points) -> Views: ...
+    def detect(self, frame: Frame, points: Points) -> tuple[Views, Insight | None]: ...
 
 
 def current(store: Store) -> Source:
@@ -62,13 +64,19 @@ def worth_showing(store: Store, boxes: Boxes) -> Boxes:
 class _OwnModel:
     def __init__(self, store: Store) -> None:
         self._store, self.unknown_classes = store, Counter[str]()
+        self.has_insight = store.settings.backend == OWN_BACKEND
         self.second_view: str | None = detectors.require_model(store).second_view
 
     def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
         return frame_ids if frame_ids and self._detector else []
 
-    def detect(self, frame: Frame, points: Points) -> Views:
-        return detect_both_views(self._detector, points)
+    def detect(self, frame: Frame, points: Points) -> tuple[Views, Insight | None]:
+        detector, insight = self._detector, None
+        if isinstance(detector, Inspectable):
+            first, insight = detector.inspect(points)
+        else:
+            first = detector.detect(points)
+        return (first, detect_second_view(detector, points)), insight
 
     @cached_property
     def _detector(self) -> Detector:

@@ -9,11 +9,12 @@ from heal_label.workspace.store import Store
 
 def write_back(store: Store, tool: AnnotationTool, report: Pulled) -> None:
     """Only straight after a pull, since it replaces what an annotator has submitted."""
-    for key, remote_id, revision_id in tasks.behind_their_reviews(store):
+    for key, remote_id, stamp, revision_id in tasks.behind_their_reviews(store):
         task = tasks.get(store, key)
         boxes = labels.get(store, revision_id).boxes.of_classes(task.classes)
         try:
-            tool.write_back(remote_id, task, revision_id, boxes)
+            if not tool.write_back(remote_id, stamp, task, revision_id, boxes):
+                continue  # the next pull takes the change first
         except HealLabelError as problem:
             report.problems.append(str(problem))
             continue

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from heal_label.arrays import Floats, Points
 from heal_label.geometry.boxes import Boxes, footprint_corners
+from heal_label.geometry.ground import rise_above_ground
 from heal_label.geometry.region import Region
 from heal_label.rendering.pen import GLOW_COLOUR, font, letter_of, letter_places, stamp
 from heal_label.rendering.view import BevView
@@ -20,7 +20,6 @@ from heal_label.rendering.view import BevView
 _PIXELS_PER_M = 20
 _PADDING_M = 4.0  # the editor pushes a box that crosses the edge back inside
 _RING_STEP_M = 10
-_GROUND_CELL_M = 1.5
 _GROUND_THICKNESS_M, _OVERHEAD_M = 0.3, 2.6
 _SPARSE_BEYOND_M = 30
 
@@ -52,7 +51,7 @@ class Scan:
     @staticmethod
     def of(points: Points, region: Region) -> Scan:
         """Hue is the height above the ground, and brightness the intensity."""
-        rise_m = _rise_above_ground(points)
+        rise_m = rise_above_ground(points)
         intensity = (
             (np.sqrt(points[:, 3]) * _INTENSITIES).astype(np.uint8).clip(max=_INTENSITIES - 1)
         )
@@ -115,19 +114,6 @@ def in_colour(pixels: NDArray[np.uint8]) -> Image.Image:
     picture = Image.fromarray(pixels)
     picture.putpalette(palette())
     return picture
-
-
-def _rise_above_ground(points: Points) -> Floats:
-    """The ground is the second lowest of the 3×3 cells around, since stray returns lie below it."""
-    x, y = (((v - v.min(initial=0)) / _GROUND_CELL_M).astype(int) for v in points.T[:2])
-    lowest = np.full((x.max(initial=0) + 3, y.max(initial=0) + 3), np.inf, np.float32)
-    np.minimum.at(lowest.reshape(-1), (x + 1) * lowest.shape[1] + y + 1, points[:, 2])
-    around = sliding_window_view(lowest, (3, 3))
-    ranked = np.sort(around.reshape(*around.shape[:2], 9))
-    ground_m = ranked[..., 1]
-    np.copyto(ground_m, ranked[..., 0], where=np.isinf(ground_m))  # a cell with no neighbours
-    rise_m: Floats = points[:, 2] - ground_m[x, y]
-    return rise_m
 
 
 @cache

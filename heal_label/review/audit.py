@@ -4,7 +4,7 @@ from functools import partial
 
 from heal_label.loop.attempts import successes
 from heal_label.loop.reports import Audited, Suspect
-from heal_label.loop.score import score_these
+from heal_label.loop.score import Scorer
 from heal_label.progress import Progress
 from heal_label.review.mistakes import Inspector, Norms, suspicion
 from heal_label.workspace import labels, overview, scores
@@ -18,7 +18,7 @@ def audit(store: Store, filters: Filters, progress: Progress) -> Audited:
     """Only what has changed since the last audit is looked at again."""
     report = Audited(without_model=not overview.can_score(store))
     if not report.without_model:
-        report.problems += score_these(store, scores.unscored_labels(store), progress)
+        report.problems += Scorer(store).catch_up(scores.unscored_labels(store), progress)
     rows = store.db.execute(
         """SELECT labels.frame FROM labels LEFT JOIN audits USING (frame, revision)
         WHERE suspicion IS NULL OR scorer IS NOT ?""",

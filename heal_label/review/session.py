@@ -18,6 +18,7 @@ from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.listing import Filters, Listing
 from heal_label.workspace.store import Store
 
+_TAKEN_BACK = "That decision is taken back."
 _DECIDED = {
     Kind.FIRST: "It goes first at the next push.",
     Kind.NEVER: "It will not be sent.",
@@ -104,8 +105,16 @@ class Session:
 
     def accept(self) -> None:
         """The boxes as they stand become a label that a reviewer has checked."""
+        label = self.case.history.get(self.case.label_id or 0)
         if self.editor.has_changes:
             self.save()
+        elif not self._is_fresh(self.case):
+            self._reload()
+            self.message = "The frame's label has changed meanwhile. This is the new one."
+        elif label and label.source == labels.ACCEPTED and not self.decision:
+            reviewing.decide(self.store, self.case.frame.id, reviewing.NONE)
+            self._reload()
+            self.message = _TAKEN_BACK
         else:
             self._store_label(reviewing.source_of_accepted(self.store, self.case.frame))
 
@@ -117,20 +126,26 @@ class Session:
         reviewing.decide(
             self.store, self.case.frame.id, reviewing.NONE if is_undone else kind, note
         )
-        self.message = "That decision is taken back." if is_undone else _DECIDED[kind]
+        self.message = _TAKEN_BACK if is_undone else _DECIDED[kind]
 
     def take_news(self) -> bool:
         """Of the pulls that have ended. Returns whether there was any."""
         if not self._pulls or not self._pulls[0].done():
             return False
         try:
-            problem = next(iter(self._pulls.pop(0).result().problems), None)
+            pulled = self._pulls.pop(0).result()
         except HealLabelError as error:
-            problem = str(error)
-        if problem:
-            self.message = f"Saved. Label Studio gets it with the next pull: {problem}"
-        else:
+            pulled = Pulled(problems=[str(error)])
+        if pulled.problems:
+            self.message = f"Saved. Label Studio gets it with the next pull: {pulled.problems[0]}"
+        elif pulled.overruled:
+            self.message = (
+                f"Saved over a newer submission, which is kept: {', '.join(pulled.overruled)}."
+            )
+        elif pulled.written_back:
             self.message = "Saved, and updated in Label Studio."
+        elif pulled.labels:
+            self.message = "Saved, but an annotator has submitted boxes of their own."
         if not self._is_fresh(self.case) and not self.editor.has_changes:
             self._reload()
         return True

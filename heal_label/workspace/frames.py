@@ -131,13 +131,14 @@ def look_for_missing(store: Store) -> None:
                 set_missing(store, frame.id, False)
 
 
-def states_in_recording_order(store: Store) -> dict[str, str]:
-    query = "SELECT id, state FROM frame_states ORDER BY sequence, position"
-    return {row["id"]: row["state"] for row in store.db.execute(query)}
+def states_in_recording_order(store: Store, split: str | None = None) -> dict[str, str]:
+    query = """SELECT id, state FROM frame_states WHERE COALESCE(split = ?, TRUE)
+        ORDER BY sequence, position"""
+    return dict(store.db.execute(query, [split]))
 
 
 def load_cloud(store: Store, frame: Frame) -> Cloud:
-    path = store.root / (_copy_path(frame) if frame.is_kept else frame.path)
+    path = store.copies / _copy_name(frame) if frame.is_kept else store.root / frame.path
     try:
         if (cloud := read_cloud(path, frame.columns)).id == frame.id:
             return cloud
@@ -180,7 +181,7 @@ def keep_copy(store: Store, frame: Frame) -> None:
 
 
 def write_copy(store: Store, frame: Frame, cloud: Cloud) -> None:
-    with store.new_file(_copy_path(frame)) as path:
+    with store.new_file(f"{FRAMES}/{_copy_name(frame)}") as path:
         np.save(path, cloud.values)
     store.db.execute("UPDATE frames SET is_kept = TRUE WHERE id = ?", [frame.id])
 
@@ -189,8 +190,8 @@ def is_copy(path: Path) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{32}\.npy", path.name)) and path.parent.name == FRAMES
 
 
-def _copy_path(frame: Frame) -> str:
-    return f"{FRAMES}/{frame.id}.npy"
+def _copy_name(frame: Frame) -> str:
+    return f"{frame.id}.npy"
 
 
 def _where(store: Store, condition: str, *parameters: object) -> list[Frame]:

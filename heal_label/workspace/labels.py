@@ -4,13 +4,25 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from heal_label.arrays import Floats
 from heal_label.detection.example import Example
 from heal_label.formats.camera import ImageNotes
-from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.region import Region
 from heal_label.workspace import cameras, frames
-from heal_label.workspace.columns import boxes_from, boxes_text, region_from, region_text
+from heal_label.workspace.columns import (
+    boxes_from,
+    boxes_text,
+    class_counts,
+    region_from,
+    region_text,
+)
 from heal_label.workspace.store import Store
+
+ACCEPTED = "A model's boxes, accepted by a reviewer"
+"""The source of a label that any person's own boxes replace."""
+
+_STILL_ITS_OBJECT_IOU = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,14 +45,23 @@ class Revision:
     is_reviewed: bool = False
     is_overruled: bool = False
     """It began from older boxes than a reviewer's, and so was never the label."""
+    seconds: float | None = None
+    """For which the annotator had its task open."""
 
     def notes_for(self, boxes: Boxes) -> ImageNotes | None:
-        """For a revision based on this one. A box keeps its own only while it is unchanged."""
+        """For a revision based on this one. An object keeps its own, and its alpha turns along."""
         if not self.image_notes:
             return None
-        rows = map(tuple, self.boxes.geometry.tolist())
-        noted = dict(zip(rows, self.image_notes["objects"], strict=False))
-        objects = [noted.get(tuple(row), [0.0] * 7) for row in boxes.geometry.tolist()]
+        from heal_label.geometry.overlap import iou_bev  # numba would slow down every `add`
+
+        noted, objects = self.image_notes["objects"], []
+        overlaps = iou_bev(boxes.geometry, self.boxes.geometry[: len(noted)])
+        for box, row in zip(boxes.geometry, overlaps, strict=True):
+            notes = [0.0] * 7
+            if row.max(initial=0) > _STILL_ITS_OBJECT_IOU:
+                notes = list(noted[same := int(row.argmax())])
+                notes[2] = float(wrap_angle(notes[2] + self.boxes.geometry[same, 6] - box[6]))
+            objects.append(notes)
         return ImageNotes(objects=objects, dont_care=self.image_notes["dont_care"])
 
 
@@ -67,7 +88,10 @@ def get(store: Store, revision_id: int) -> Revision:
         row["task"],
         tuple(json.loads(row["doubtful"])),
         json.loads(row["image_notes"]),
-        *(bool(row[x]) for x in ("is_retraction", "is_reviewed", "is_overruled")),
+        bool(row["is_retraction"]),
+        bool(row["is_reviewed"]),
+        bool(row["is_overruled"]),
+        row["seconds"],
     )
 
 
@@ -92,6 +116,25 @@ def current_ids(store: Store, split: str) -> list[int]:
         "SELECT revision FROM labels JOIN frames ON id = frame WHERE split = ? ORDER BY 1", [split]
     )
     return [revision_id for (revision_id,) in rows]
+
+
+def frames_after_and_up_to(store: Store, revision_id: int) -> tuple[list[str], list[str]]:
+    """The training frames whose label is newer than a revision, and the rest. Oldest first."""
+    rows = store.db.execute(
+        """SELECT revision, frame FROM labels JOIN frames ON id = frame WHERE split = 'train'
+        ORDER BY revision"""
+    ).fetchall()
+    return [x for id_, x in rows if id_ > revision_id], [x for id_, x in rows if id_ <= revision_id]
+
+
+def box_counts(store: Store, revision_ids: Sequence[int]) -> Floats:
+    """For each of the workspace's classes."""
+    return class_counts(
+        store,
+        "revisions",
+        "revisions.id IN (SELECT value FROM json_each(?))",
+        json.dumps(revision_ids),
+    )
 
 
 def example(store: Store, revision_id: int) -> Example:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 
 from heal_label.workspace.overview import current_scorer
@@ -15,14 +14,11 @@ _ROUND = """COALESCE(
     (SELECT MAX(round) FROM tasks WHERE tasks.frame = frames.id),
     (SELECT round FROM scorers JOIN models ON models.id = model WHERE scorers.id = scores.scorer)
 )"""
-# As text, since parsing the JSON of a large pool takes seconds. A key would end in a colon.
-_HAS_CLASS = """(
-    SELECT instr(text, :label || ',') OR instr(text, :label || ']') FROM (SELECT COALESCE(
-        (SELECT boxes FROM revisions
-            WHERE id = (SELECT revision FROM labels WHERE labels.frame = frames.id)),
-        (SELECT first_view || second_view FROM detections WHERE detections.frame = frames.id)
-    ) AS text)
-)"""
+_HAS_CLASS = """:label IN (SELECT value FROM json_each(COALESCE(
+    (SELECT json_extract(boxes, '$.labels') FROM revisions
+        WHERE id = (SELECT revision FROM labels WHERE labels.frame = frames.id)),
+    scores.classes
+)))"""
 
 
 @dataclass(frozen=True)
@@ -77,8 +73,7 @@ class Listing:
                 f"""CREATE TEMP TABLE listed AS SELECT frames.id FROM frame_states frames {audited}
                 LEFT JOIN scores ON scores.frame = frames.id
                 WHERE {" AND ".join(["TRUE", *wanted])} ORDER BY {order}, sequence, position""",
-                vars(filters)
-                | {"label": json.dumps(filters.label), "scorer": current_scorer(store)},
+                vars(filters) | {"scorer": current_scorer(store)},
             )
         self._length: int = store.db.execute("SELECT COUNT(*) FROM listed").fetchone()[0]
 

@@ -73,6 +73,12 @@ def next_round(store: Store) -> int:
     return int(store.db.execute("SELECT COALESCE(MAX(round), 0) + 1 FROM models").fetchone()[0])
 
 
+def revisions_of(store: Store, model: Model | None) -> list[int]:
+    """The labels that it has learnt."""
+    query = "SELECT value FROM models, json_each(revisions) WHERE round = ?"
+    return [id_ for (id_,) in store.db.execute(query, [model and model.round])]
+
+
 def frames_trained_on(store: Store) -> set[str]:
     rows = store.db.execute(
         """SELECT DISTINCT frame FROM revisions

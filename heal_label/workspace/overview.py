@@ -10,9 +10,9 @@ UNTRAINED_FACT = "untrained_classes"
 DETECTIONS_FACT = "detections"
 """Where detections made elsewhere are, while they take the place of the model's."""
 SCORED_BY_FACT = "scored_by"
-"""The scorer that has been over the pool, as far as its budget allowed, since frames were added."""
+"""The `ranking_key` that has been over the pool, within its budget, since frames were added."""
 RANKED_BY_FACT = "ranked_by"
-"""The scorer whose order the annotators' queue has."""
+"""The `ranking_key` whose order the annotators' queue has."""
 DECIDED_FACT = "has_new_decisions"
 
 
@@ -22,6 +22,7 @@ class Status:
     round: int
     model: str | None
     project_id: int | None
+    strategy: str
     second_view: str | None
     detections: str | None
     """The place of the first view's, if the scores come from detections made elsewhere."""
@@ -79,9 +80,20 @@ def current_scorer(store: Store) -> int | None:
     return None if row is None else int(row["id"])
 
 
-def needs_scoring(store: Store) -> bool:
+def strategy_name(store: Store) -> str:
+    """The one whose turn it is."""
+    query = "SELECT COUNT(*) FROM labels JOIN frames ON id = frame WHERE split = 'train'"
+    return store.settings.selection.strategy_at(store.db.execute(query).fetchone()[0])
+
+
+def ranking_key(store: Store) -> str | None:
     scorer = current_scorer(store)
-    return scorer is None or store.fact(SCORED_BY_FACT) != scorer
+    return None if scorer is None else f"{scorer} {strategy_name(store)}"
+
+
+def needs_scoring(store: Store) -> bool:
+    key = ranking_key(store)
+    return key is None or store.fact(SCORED_BY_FACT) != key
 
 
 def queue(store: Store, limit: int | None) -> list[QueueEntry]:
@@ -134,7 +146,7 @@ def status(store: Store) -> Status:
             f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", newest["revisions"]
         )
     waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
-    ranked = store.fact(RANKED_BY_FACT) == current_scorer(store)
+    ranked = store.fact(RANKED_BY_FACT) == ranking_key(store)
     decided = store.fact(DECIDED_FACT)
     sent_back = count("standing_decisions WHERE kind = 'back'")
     choice = frames["pool"] - count(
@@ -157,6 +169,7 @@ def status(store: Store) -> Status:
         round=model["round"] if model else 0,
         model=model["path"] if model else None,
         project_id=(store.fact(PROJECT_FACT) or {}).get("id"),
+        strategy=strategy_name(store),
         second_view=model["second_view"] if model else None,
         detections=elsewhere["first"] if elsewhere else None,
         missing_frames=missing,

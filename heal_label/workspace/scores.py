@@ -1,5 +1,8 @@
 """Scores, and the detections behind them."""
 
+import json
+from collections.abc import Mapping
+
 from heal_label.geometry.boxes import Boxes
 from heal_label.workspace.columns import boxes_from, boxes_text
 from heal_label.workspace.overview import SCORED_BY_FACT, current_scorer, scorer_key
@@ -45,26 +48,43 @@ def current(store: Store, state: str) -> dict[str, float]:
     return {row["id"]: row["value"] for row in rows}
 
 
+def value_of(store: Store, frame_id: str) -> float | None:
+    query = "SELECT value FROM scores WHERE frame = ? AND scorer = ?"
+    row = store.db.execute(query, [frame_id, current_scorer(store)]).fetchone()
+    return None if row is None else float(row["value"])
+
+
+def valued_otherwise(store: Store, strategy: str) -> list[str]:
+    query = "SELECT frame FROM scores WHERE scorer = ? AND strategy != ?"
+    return [frame for (frame,) in store.db.execute(query, [current_scorer(store), strategy])]
+
+
+def set_values(store: Store, values: Mapping[str, float], strategy: str) -> None:
+    with store.db:
+        query = "UPDATE scores SET value = ?, strategy = ? WHERE frame = ?"
+        store.db.executemany(query, ((value, strategy, x) for x, value in values.items()))
+
+
 def save(
     store: Store,
     frame_id: str,
     scorer: int,
+    strategy: str,
     value: float,
     cause: str | None,
     views: tuple[Boxes, Boxes],
 ) -> None:
-    with store.db:
-        store.db.execute(
-            "REPLACE INTO scores VALUES (?, ?, ?, ?)", [frame_id, scorer, value, cause]
-        )
-        store.db.execute(
-            "REPLACE INTO detections VALUES (?, ?, ?)", [frame_id, *map(boxes_text, views)]
-        )
+    classes = json.dumps(sorted({x for view in views for x in view.labels.tolist()}))
+    row = [frame_id, scorer, value, cause, strategy, classes]
+    store.db.execute("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?)", row)
+    row = [frame_id, *map(boxes_text, views)]
+    store.db.execute("REPLACE INTO detections VALUES (?, ?, ?)", row)
 
 
 def forget(store: Store, frame_id: str) -> None:
     """For a frame that is new, or that no longer looks as it did."""
     store.db.execute("DELETE FROM scores WHERE frame = ?", [frame_id])
+    store.db.execute("DELETE FROM signatures WHERE frame = ?", [frame_id])
     mark_pool_changed(store)
 
 
@@ -73,8 +93,7 @@ def mark_pool_changed(store: Store) -> None:
 
 
 def is_current(store: Store, frame_id: str) -> bool:
-    query = "SELECT 1 FROM scores WHERE frame = ? AND scorer = ?"
-    return bool(store.db.execute(query, [frame_id, current_scorer(store)]).fetchone())
+    return value_of(store, frame_id) is not None
 
 
 def detections(store: Store, frame_id: str) -> tuple[Boxes, Boxes]:

@@ -97,12 +97,36 @@ class Scoring(_Section):
     max_seconds: NonNegativeFloat = 0
 
 
+def schedule_of(text: str) -> list[tuple[int, str]]:
+    """ "kecor:300:heal" has each strategy with the number of labels from which it chooses."""
+    words = [x.strip() for x in f"0:{text}".split(":")]
+    if len(words) % 2 or not all(words) or not all(x.isdecimal() for x in words[::2]):
+        raise ValueError("give a name, or names with numbers of labels between: kecor:300:heal")
+    if (starts := list(map(int, words[::2]))) != sorted(set(starts)):
+        raise ValueError("the numbers of labels must rise")
+    return list(zip(starts, words[1::2], strict=True))
+
+
+def _usable_as_schedule(text: str) -> str:
+    schedule_of(text)
+    return text.casefold()
+
+
+class Selection(_Section):
+    strategy: Annotated[str, AfterValidator(_usable_as_schedule)] = "heal"
+    distinct: bool = True
+
+    def strategy_at(self, labelled_frames: int) -> str:
+        return [name for start, name in schedule_of(self.strategy) if start <= labelled_frames][-1]
+
+
 def _none_if_auto(value: object) -> object:
     return None if value == "auto" else value
 
 
 class Queue(_Section):
     size: PositiveInt = 100
+    boxes: NonNegativeInt = 0
     max_skips: PositiveInt = 2
     min_confidence: Annotated[_Share | None, BeforeValidator(_none_if_auto)] = None
 
@@ -136,6 +160,7 @@ class Settings(_Section):
     seed: NonNegativeInt = 0
     input: Input = Input()
     scoring: Scoring = Scoring()
+    selection: Selection = Selection()
     queue: Queue = Queue()
     training: Training = Training()
     validation: Validation = Validation()
@@ -157,9 +182,9 @@ class Settings(_Section):
 
     @property
     def scoring_method(self) -> str:
-        """All that decides a frame's score, apart from the model."""
+        """All that decides a frame's evidence, apart from the model."""
         method = self.scoring.model_dump(exclude={"max_frames", "max_seconds"})
-        return json.dumps({"strategy": "heal", "classes": self.classes, **method}, sort_keys=True)
+        return json.dumps({"classes": self.classes, **method}, sort_keys=True)
 
 
 def _described(error: ErrorDetails) -> str:

@@ -40,6 +40,8 @@ class BusyError(HealLabelError):
 class Store:
     def __init__(self, root: Path, chosen: settings.Settings | None = None) -> None:
         self.root = root.resolve()
+        self.copies = self.root / FRAMES
+        """Where kept frames are read from. A simulation's runs use their workspace's."""
         with failures_explained(self.root):
             self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
             self.db.row_factory = sqlite3.Row

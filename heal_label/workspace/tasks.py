@@ -5,10 +5,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
+from heal_label.arrays import Floats
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
 from heal_label.rendering.view import BevView
-from heal_label.workspace.columns import boxes_from, boxes_text, region_from, region_text
+from heal_label.workspace.columns import (
+    boxes_from,
+    boxes_text,
+    class_counts,
+    region_from,
+    region_text,
+)
 from heal_label.workspace.store import Store
 
 
@@ -89,13 +96,14 @@ def standings(store: Store) -> list[Standing]:
     return [Standing(key, frame, State(state), *rest) for key, frame, state, *rest in rows]
 
 
-def behind_their_reviews(store: Store) -> list[tuple[str, int, int]]:
-    """The key, remote id and label of each frame's last task that lacks a reviewer's label.
+def behind_their_reviews(store: Store) -> list[tuple[str, int, str, int]]:
+    """The key, remote id, stamp and label of each frame's last task that lacks a reviewer's.
 
     A task whose submission could not be pulled is left alone.
     """
     rows = store.db.execute(
-        """SELECT key, remote_id, revisions.id FROM revisions JOIN tasks ON tasks.rowid = (
+        """SELECT key, remote_id, remote_stamp, revisions.id
+        FROM revisions JOIN tasks ON tasks.rowid = (
             SELECT MAX(rowid) FROM tasks WHERE frame = revisions.frame AND state != 'gone'
         )
         WHERE is_reviewed AND remote_stamp IS NOT NULL
@@ -107,6 +115,13 @@ def behind_their_reviews(store: Store) -> list[tuple[str, int, int]]:
 
 def set_written(store: Store, key: str, revision_id: int | None) -> None:
     store.db.execute("UPDATE tasks SET written = ? WHERE key = ?", [revision_id, key])
+
+
+def waiting_box_counts(store: Store) -> Floats:
+    """For each of the workspace's classes, the pre-annotations of the queued frames."""
+    return class_counts(
+        store, "tasks", "state = 'waiting' AND frame NOT IN (SELECT frame FROM labels)"
+    )
 
 
 def keys(store: Store) -> set[str]:

@@ -28,7 +28,7 @@ from heal_label.workspace.tasks import Task
 _MAX_TITLE_LENGTH = 50
 _RECENT_TASKS, _MAX_RECENT_TASKS = 100, 500
 _PREDICTIONS_PER_REQUEST = 500
-_WITH_ANNOTATIONS = "id,updated_at,annotations,result,was_cancelled"
+_WITH_ANNOTATIONS = "id,updated_at,annotations,result,was_cancelled,lead_time"
 
 
 class LabelStudioTool:
@@ -107,13 +107,16 @@ class LabelStudioTool:
         for remote in self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, tasks):
             yield _outcome(task := tasks[remote["id"]], reviews_of(task), remote)
 
-    def write_back(self, task_id: int, task: Task, review: int, boxes: Boxes) -> None:
+    def write_back(self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes) -> bool:
         found = self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, [task_id])
+        if not (remote := next((x for x in found if x["updated_at"] == stamp), None)):
+            return False
         annotation = {"result": to_review(boxes, task.view, review)}
-        if submitted := [x for remote in found for x in _submitted(remote)]:
+        if submitted := _submitted(remote):
             self.client.json("PATCH", f"api/annotations/{submitted[0]['id']}", json=annotation)
         else:
             self.client.json("POST", f"api/tasks/{task_id}/annotations", json=annotation)
+        return True
 
     def send(
         self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
@@ -189,6 +192,6 @@ def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]
             problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
             return Outcome(remote["id"], remote["updated_at"], problem=problem)
         source = f"Label Studio task {remote['id']}, annotation {annotation['id']}"
-        submissions.append(Submission(boxes, source, review))
+        submissions.append(Submission(boxes, source, review, annotation.get("lead_time")))
     skips = len(remote["annotations"]) - len(submitted)
     return Outcome(remote["id"], remote["updated_at"], submissions, skips)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 
 from heal_label.errors import HealLabelError
@@ -25,7 +26,7 @@ def require(needs_display: bool) -> None:
             f"Open3D cannot be loaded: {error}. On Debian or Ubuntu, run: apt install {_LIBRARIES}"
         ) from error
     if sys.platform == "linux":
-        if needs_display and not _has_display():
+        if needs_display and not screen_px():
             raise HealLabelError(
                 "There is no display to open a window on. Use a desktop or `ssh -X`, install xvfb "
                 "for a virtual one, or write a picture with --screenshot out.png."
@@ -52,11 +53,17 @@ def renderer_silenced() -> Iterator[None]:
         os.close(original)
 
 
-def _has_display() -> bool:
+@cache
+def screen_px() -> tuple[int, int] | None:
+    """On Linux, and if there is a display."""
+    if sys.platform != "linux":
+        return None
     x11 = ctypes.CDLL("libX11.so.6")  # Open3D has loaded it
     x11.XOpenDisplay.restype = ctypes.c_void_p
     # Left open: a server whose last client leaves resets, and refuses others meanwhile.
-    return bool(x11.XOpenDisplay(None))
+    if not (display := ctypes.c_void_p(x11.XOpenDisplay(None))):
+        return None
+    return x11.XDisplayWidth(display, 0), x11.XDisplayHeight(display, 0)
 
 
 def _has_vulkan() -> bool:

@@ -11,13 +11,14 @@ from heal_label.integrations.viewer import dialogs, widgets
 from heal_label.integrations.viewer.changes import Changes
 from heal_label.integrations.viewer.frame_panel import FramePanel
 from heal_label.integrations.viewer.list_panel import ListPanel
+from heal_label.integrations.viewer.requirements import screen_px
 from heal_label.integrations.viewer.stage import Stage
 from heal_label.review import drawing, wording
 from heal_label.review.controls import Controls
 from heal_label.review.display import Layer
 from heal_label.review.legend import draw_legend
 
-_SIZE_PX = 1560, 900
+_SIZE_PX, _FRAME_PX = (1560, 900), (0, 50)
 _LIST_EM, _FRAME_EM, _MESSAGE_EM = 20, 25, 2
 _PHOTO_SHARE = 0.27
 _MODIFIERS = {
@@ -48,7 +49,8 @@ class Window:
         self._app = app = gui.Application.instance
         app.initialize()
         title_font = app.add_font(gui.FontDescription(style=gui.FontStyle.BOLD, point_size=20))
-        self._window = window = app.create_window("heal-label", *_SIZE_PX)
+        size_px = np.minimum(_SIZE_PX, np.subtract(screen_px() or (9999, 9999), _FRAME_PX))
+        self._window = window = app.create_window("heal-label", *size_px.tolist())
         self._controls, self._changed, em = controls, Changes(), window.theme.font_size
         self._view = gui.SceneWidget()
         self._view.scene = rendering.Open3DScene(window.renderer)

@@ -46,3 +46,26 @@ SELECT *, CASE
     ELSE 'pool'
 END AS state
 FROM frames;
+
+ALTER TABLE revisions ADD COLUMN seconds REAL;  -- that the annotator had the task open
+
+ALTER TABLE scores ADD COLUMN strategy TEXT;  -- whose value it is
+-- Those of its detections, which take a large pool seconds to read.
+ALTER TABLE scores ADD COLUMN classes TEXT;
+UPDATE scores SET classes = (
+    SELECT json_group_array(DISTINCT found.value) FROM detections,
+        json_each(json_array(first_view, second_view)) AS view,
+        json_each(view.value, '$.labels') AS found
+    WHERE detections.frame = scores.frame
+);
+-- What the strategies read of the detector's pass over a frame. The arrays are safetensors.
+CREATE TABLE evidence (
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
+    heal REAL NOT NULL,
+    arrays BLOB NOT NULL
+);
+-- By which near-duplicates are told: float32.
+CREATE TABLE signatures (
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
+    signature BLOB NOT NULL
+);

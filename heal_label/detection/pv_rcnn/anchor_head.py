@@ -39,8 +39,15 @@ def anchor_grid(config: Config) -> Floats:
 @dataclass(frozen=True)
 class Proposals:
     boxes: Tensor
-    logits: Tensor
-    class_ids: Tensor
+    class_logits: Tensor
+
+    @property
+    def logits(self) -> Tensor:
+        return self.class_logits.amax(1)
+
+    @property
+    def class_ids(self) -> Tensor:
+        return self.class_logits.argmax(1)
 
 
 class PerAnchor(Protocol):
@@ -75,8 +82,7 @@ class AnchorPredictions:
         boxes = self.boxes(frame, rows)
         kept = suppress(to_array(boxes), to_array(logits), rule.max_iou, rule.kept)
         chosen = to_tensor(kept, boxes)
-        class_ids = self.class_logits[frame, rows[chosen]].argmax(1)
-        return Proposals(boxes[chosen], logits[chosen], class_ids)
+        return Proposals(boxes[chosen], self.class_logits[frame, rows[chosen]])
 
 
 class AnchorHead(nn.Module):

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from heal_label.arrays import Points, finite_only
-from heal_label.detection.detector import Recipe, SecondView
+from heal_label.detection.detector import Insight, Recipe, SecondView
 from heal_label.detection.example import Example
 from heal_label.detection.pasting import Bank
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
+from heal_label.detection.pv_rcnn.insight import insight_from
 from heal_label.detection.pv_rcnn.network import Network
 from heal_label.detection.pv_rcnn.objective import loss_of
 from heal_label.detection.pv_rcnn.tensors import to_array
@@ -49,25 +50,12 @@ class PvRcnn:
     def second_view(self) -> SecondView:
         return SecondView.HALF_TURN if self.network.config.sees_all_round else SecondView.MIRROR
 
-    @torch.inference_mode()
     def detect(self, points: Points) -> Boxes:
-        if np.ndim(points) != 2 or np.shape(points)[1] != 4:
-            raise ValueError(f"Points must be (N, 4): x, y, z, intensity; not {np.shape(points)}")
-        network, config = self._for_inference, self.network.config
-        encoding = network.encode([finite_only(np.asarray(points, np.float32))])
-        if encoding is None:
-            return Boxes()
-        proposals = encoding.anchors.propose(0, config.proposals)
-        refined = network.refine(encoding, proposals.boxes[None])
-        weight = config.proposal_score_weight
-        scores = proposals.logits.sigmoid() ** weight * refined.logits[0].sigmoid() ** (1 - weight)
+        return self._pass_over(points)[0]
 
-        geometry = to_array(refined.boxes[0])
-        geometry[:, 6] = wrap_angle(geometry[:, 6])
-        labels = np.array(self.classes)[to_array(proposals.class_ids)]
-        confident = to_array(scores >= config.min_score)
-        boxes = Boxes(geometry[confident], labels[confident], to_array(scores)[confident])
-        return boxes[suppress(boxes.geometry, boxes.scores, config.max_iou, len(boxes))]
+    def inspect(self, points: Points) -> tuple[Boxes, Insight]:
+        boxes, hidden, class_logits = self._pass_over(points)
+        return boxes, insight_from(self.network.roi_head, hidden, class_logits)
 
     def trained(
         self,
@@ -99,6 +87,33 @@ class PvRcnn:
 
     def openpcdet_state(self) -> dict[str, torch.Tensor]:
         return checkpoint.openpcdet_state(self.network)
+
+    @torch.inference_mode()
+    def _pass_over(self, points: Points) -> tuple[Boxes, torch.Tensor, torch.Tensor]:
+        """The boxes, each proposal's hidden features, and each box's first-stage logits."""
+        if np.ndim(points) != 2 or np.shape(points)[1] != 4:
+            raise ValueError(f"Points must be (N, 4): x, y, z, intensity; not {np.shape(points)}")
+        network, config = self._for_inference, self.network.config
+        encoding = network.encode([finite_only(np.asarray(points, np.float32))])
+        if encoding is None:
+            nothing = torch.zeros(1, config.head_channels, device=network.device)
+            return Boxes(), nothing, nothing[:0]
+        proposals = encoding.anchors.propose(0, config.proposals)
+        refined = network.refine(encoding, proposals.boxes[None])
+        weight = config.proposal_score_weight
+        scores = proposals.logits.sigmoid() ** weight * refined.logits[0].sigmoid() ** (1 - weight)
+
+        geometry = to_array(refined.boxes[0])
+        geometry[:, 6] = wrap_angle(geometry[:, 6])
+        labels = np.array(self.classes)[to_array(proposals.class_ids)]
+        confident = to_array(scores >= config.min_score)
+        boxes = Boxes(geometry[confident], labels[confident], to_array(scores)[confident])
+        kept = suppress(boxes.geometry, boxes.scores, config.max_iou, len(boxes))
+        return (
+            boxes[kept],
+            refined.hidden[0],
+            proposals.class_logits[np.flatnonzero(confident)[kept].tolist()],
+        )
 
     def _with(self, config: Config) -> PvRcnn:
         is_new = config != self.network.config

@@ -11,6 +11,8 @@ from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.keypoints import Keypoints
 from heal_label.detection.pv_rcnn.layers import dense_layer
 
+_FIRST_DROPOUT = 3
+
 
 @dataclass(frozen=True)
 class Refinements:
@@ -19,6 +21,8 @@ class Refinements:
     rois: Tensor
     logits: Tensor
     deltas: Tensor
+    hidden: Tensor
+    """After the first shared layer, and before any dropout."""
 
     @property
     def boxes(self) -> Tensor:
@@ -54,6 +58,12 @@ class RoiHead(nn.Module):
         return pooled.reshape(-1, self._grid**3, pooled.shape[1])
 
     def forward(self, keypoints: Keypoints, keypoint_logits: Tensor, rois: Tensor) -> Refinements:
-        shared = self.shared_fc_layer(self.pool(keypoints, keypoint_logits, rois).mT.flatten(1))
-        logits = self.cls_layers(shared).view(rois.shape[:2])
-        return Refinements(rois, logits, self.reg_layers(shared).view(rois.shape))
+        pooled = self.pool(keypoints, keypoint_logits, rois).mT.flatten(1)
+        first = nn.Sequential(*list(self.shared_fc_layer)[:_FIRST_DROPOUT])
+        shared = self.after_hidden(hidden := first(pooled))
+        logits, deltas = self.cls_layers(shared).view(rois.shape[:2]), self.reg_layers(shared)
+        return Refinements(rois, logits, deltas.view(rois.shape), hidden.view(*rois.shape[:2], -1))
+
+    @property
+    def after_hidden(self) -> nn.Sequential:
+        return nn.Sequential(*list(self.shared_fc_layer)[_FIRST_DROPOUT:])

@@ -68,13 +68,13 @@ def write_frame(folder: Path, frame: Outgoing) -> None:
     camera = frame.camera or Camera.ideal()
     write_bytes(folder / "velodyne" / f"{frame.name}.bin", frame.values.astype("<f4").tobytes())
     write_lines(folder / "calib" / f"{frame.name}.txt", camera.lines())
-    write_lines(folder / "label_2" / f"{frame.name}.txt", list(_lines(frame, camera)))
+    write_lines(folder / "label_2" / f"{frame.name}.txt", list(lines(frame, camera)))
     if camera.image and (image := Path(camera.image)).is_file():
         (folder / "image_2").mkdir(exist_ok=True)
         shutil.copyfile(image, folder / "image_2" / f"{frame.name}{image.suffix}")
 
 
-def _lines(frame: Outgoing, camera: Camera) -> Iterator[str]:
+def lines(frame: Outgoing, camera: Camera) -> Iterator[str]:
     seen = frame.cuboids.moved(camera.camera_from_lidar)
     notes = frame.image_notes or ImageNotes(objects=[], dont_care=[])
     for row, corners_m in enumerate(seen.corners_m()):

@@ -1,0 +1,83 @@
+"""What each term of `heal+` adds, on the development set. Run it with a folder to work in."""
+
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import semi_real
+
+from heal_label.detection.detector import Recipe, detect_both_views
+from heal_label.detection.pasting import Bank
+from heal_label.loop import detectors, views
+from heal_label.loop.score import compare_views
+from heal_label.progress import silent
+from heal_label.selection.batch import Batch
+from heal_label.selection.doubt import Sightings
+from heal_label.selection.evidence import Evidence, Pool
+from heal_label.selection.likeness import signature
+from heal_label.selection.strategies import BUILT_IN, named
+from heal_label.simulation.judging import judge
+from heal_label.simulation.simulate import share_cores
+from heal_label.workspace import labels
+from heal_label.workspace.store import Store
+
+SEEDS, POOL, FRAMES, STEPS = (100, 101), 300, 30, 150
+NEUTRAL = {"confidences": 1, "overlaps": 0, "facings": 1}
+ROWS = "random", "heal", "heal+", *(f"heal+ without {x}" for x in ("rarity", *NEUTRAL))
+
+
+class WithoutRarity(BUILT_IN["heal+"]):
+    def rarities(self, box_counts):
+        return np.ones_like(box_counts)
+
+
+@cache
+def pool_of(root):
+    """The examples, and what the starter weights make of them."""
+    store, examples, evidence = Store.open(root), {}, {}
+    detector = detectors.load_current(store)
+    for id_ in labels.current_ids(store, "train"):
+        frame = str(id_)
+        examples[frame] = example = labels.example(store, id_)
+        both = views.confident(store, detect_both_views(detector, example.points))
+        heal = compare_views(*both, example.points, store.settings).value
+        evidence[frame] = Evidence.of(frame, both, heal, example.points, detector.classes)
+    return store, detector, examples, evidence
+
+
+def trial(root, row, seed):
+    store, detector, examples, evidence = pool_of(root)
+    (name, _, dropped), classes = row.partition(" without "), detector.classes
+    strategy, counts = WithoutRarity() if dropped == "rarity" else named(name), np.zeros(3)
+
+    @cache
+    def ablated(frame):
+        neutral = {x: NEUTRAL[x] for x in NEUTRAL if x == dropped}
+        sightings = replace(Sightings.of(*evidence[frame].views()), **neutral)
+        return replace(evidence[frame], doubts=sightings.doubts_by_class(classes))
+
+    frames = np.random.default_rng(seed).permutation(list(examples))[:POOL].tolist()
+    ranked = sorted(frames, key=lambda x: -strategy.value(ablated(x), counts))
+    batch = Batch(FRAMES, signature_of=lambda x: signature(examples[x].points))
+    strategy.choose(Pool(frames, ranked, ablated, classes, counts, seed=seed), batch)
+    batch.offer_all(ranked)
+    bank = Bank.of(chosen := [examples[x] for x in batch.filled()])
+    recipe = Recipe(1, store.settings.training.learning_rate, seed=seed, steps=STEPS)
+    trained = detector.with_anchors_for(bank.boxes).trained(chosen, recipe, silent, bank)
+    mean_ap = judge(store, trained, silent)[0].mean_ap()
+    return mean_ap, *(len(bank.boxes.of_classes([x])) for x in classes)
+
+
+if __name__ == "__main__":
+    root = semi_real.for_development(Path(sys.argv[1])).root
+    with ProcessPoolExecutor(2, get_context("spawn"), share_cores, (1,)) as processes:
+        trials = {x: [processes.submit(trial, root, x, seed) for seed in SEEDS] for x in ROWS}
+        for row, futures in trials.items():
+            maps, *counts = zip(*(x.result() for x in futures), strict=True)
+            boxes = [round(statistics.fmean(x)) for x in counts]
+            print(f"{row:28} mAP {np.round(maps, 1)}, boxes by class {boxes}", flush=True)

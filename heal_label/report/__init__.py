@@ -1,0 +1,1 @@
+"""One page on whether the labelling pays."""

@@ -1,0 +1,92 @@
+"""The figures of the real loop."""
+
+import statistics
+from dataclasses import dataclass
+
+from heal_label.detection.evaluation import in_3d_by_class_and_range
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
+from heal_label.simulation.plan import Point
+from heal_label.workspace import labels, models, tasks
+from heal_label.workspace.store import Store
+
+_PAYING_GAIN = 1  # points of mean AP
+_LAST_ROUNDS = 2
+
+
+@dataclass
+class Work:
+    """What annotators made of the tasks that one round's model had sent."""
+
+    round: int | None
+    frames: int = 0
+    offered: int = 0
+    untouched: int = 0
+    adjusted: int = 0
+    drawn: int = 0
+    median_s: float | None = None
+
+    @property
+    def removed(self) -> int:
+        return self.offered - self.untouched - self.adjusted
+
+    def count(self, offered: Boxes, label: Boxes) -> None:
+        is_same = (offered.geometry[:, None] == label.geometry).all(2)
+        is_same &= offered.labels[:, None] == label.labels
+        overlapping = iou_bev(offered.geometry, label.geometry) > SAME_OBJECT_IOU
+        self.frames += 1
+        self.offered += len(offered)
+        self.untouched += int(is_same.any(1).sum())
+        self.adjusted += int((overlapping.any(1) & ~is_same.any(1)).sum())
+        self.drawn += int((~overlapping.any(0)).sum())
+
+
+def work_by_round(store: Store) -> list[Work]:
+    """Each task counts by its last submission. Those that were sent back are no first labelling."""
+    rows = store.db.execute(
+        """SELECT MAX(id) FROM revisions JOIN tasks ON key = task
+        WHERE tasks.based_on IS NULL GROUP BY task HAVING NOT is_retraction ORDER BY round"""
+    )
+    work, seconds = dict[int | None, Work](), dict[int | None, list[float]]()
+    for revision in (labels.get(store, id_) for (id_,) in rows):
+        task = tasks.get(store, revision.task or "")
+        work.setdefault(task.round, Work(task.round)).count(task.boxes, revision.boxes)
+        if revision.seconds:
+            seconds.setdefault(task.round, []).append(revision.seconds)
+    for number, times_s in seconds.items():
+        work[number].median_s = statistics.median(times_s)
+    return list(work.values())
+
+
+def rounds_so_far(store: Store) -> list[tuple[Point, int]]:
+    """Each model that was judged, with the number of validation frames that it was judged on."""
+    found, classes = [], store.settings.classes
+    for model in models.every(store):
+        if model.metrics and model.metrics.mean_ap is not None:
+            counts = labels.box_counts(store, models.revisions_of(store, model))
+            point = Point(
+                store.settings.seed,
+                model.round,
+                model.frames,
+                int(counts.sum()),
+                model.metrics.mean_ap,
+                dict(zip(classes, map(int, counts), strict=True)),
+                in_3d_by_class_and_range(model.metrics.average_precisions),
+            )
+            found.append((point, model.metrics.frames))
+    return found
+
+
+def verdict(frames: list[float], maps: list[float], doubt: float | None = None) -> str:
+    """Whether the last rounds have paid. `doubt` is the spread between seeds, if it is known."""
+    if len(maps) < 2:
+        return "It takes two judged rounds to tell whether labelling still pays."
+    count = min(_LAST_ROUNDS, len(maps) - 1)
+    gain, cost = maps[-1] - maps[-1 - count], frames[-1] - frames[-1 - count]
+    rounds = "round" if count == 1 else f"{count} rounds"
+    fact = f"The last {rounds} added {cost:,.0f} frames, and {gain:+.1f} points of mean AP."
+    if gain >= max(_PAYING_GAIN, doubt or 0):
+        return f"{fact} Labelling still pays."
+    if gain >= _PAYING_GAIN:
+        return f"{fact} That is within the spread between seeds."
+    return f"{fact} More of the same labels may not pay."

@@ -1,0 +1,39 @@
+"""The strategies that judge each frame by itself."""
+
+import hashlib
+
+from heal_label.arrays import Floats
+from heal_label.selection.batch import Batch
+from heal_label.selection.evidence import Evidence, Pool
+from heal_label.selection.strategies.base import Strategy
+
+
+class Random(Strategy):
+    needs_scores = False
+
+    def choose(self, pool: Pool, batch: Batch) -> None:
+        batch.offer_all(sorted(pool.frames, key=lambda frame: lot_of(frame, pool.seed)))
+
+
+class Entropy(Strategy):
+    needs_insight = True
+
+    def value(self, evidence: Evidence, box_counts: Floats) -> float:
+        return evidence.inner.entropy
+
+
+class McDropout(Strategy):
+    needs_insight = True
+
+    def value(self, evidence: Evidence, box_counts: Floats) -> float:
+        return evidence.inner.variance
+
+
+class Heal(Strategy):
+    def value(self, evidence: Evidence, box_counts: Floats) -> float:
+        return evidence.heal
+
+
+def lot_of(frame: str, seed: int | str) -> bytes:
+    """A frame's place in a random order, which no other frame's coming or going changes."""
+    return hashlib.blake2b(f"{seed} {frame}".encode(), digest_size=8).digest()

@@ -1,0 +1,56 @@
+"""A run's model against the validation frames, which the run itself never has."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from heal_label.detection.detector import Detector
+from heal_label.detection.evaluation import Evaluation
+from heal_label.detection.example import Example
+from heal_label.detection.kitti_protocol import evaluate_kitti
+from heal_label.formats.labels import kitti
+from heal_label.formats.labels.records import Outgoing
+from heal_label.formats.text import write_lines
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.cuboids import Cuboids
+from heal_label.progress import Progress
+from heal_label.workspace import cameras, frames, labels
+from heal_label.workspace.store import Store
+
+_KittiAps = dict[str, list[float | None]]
+
+
+def judge(
+    source: Store, detector: Detector, progress: Progress
+) -> tuple[Evaluation, _KittiAps | None]:
+    ids, found = labels.current_ids(source, "val"), list[Boxes]()
+
+    def detected(id_: int) -> tuple[Example, Boxes]:
+        found.append(detector.detect((example := labels.example(source, id_)).points))
+        return example, found[-1]
+
+    evaluation = Evaluation(map(detected, progress(ids, "Evaluating")), source.settings.classes)
+    return evaluation, _by_kittis_protocol(source, ids, found)
+
+
+def _by_kittis_protocol(
+    source: Store, ids: Sequence[int], found: Sequence[Boxes]
+) -> _KittiAps | None:
+    with tempfile.TemporaryDirectory() as scratch:
+        truth, results = Path(scratch, "labels"), Path(scratch, "results")
+        for id_, boxes in zip(ids, found, strict=True):
+            label = labels.get(source, id_)
+            if not label.image_notes or not (camera := cameras.find(source, label.frame)):
+                return None
+            camera, no_points = (
+                camera.moved(frames.get(source, label.frame).placement),
+                np.empty((0, 4)),
+            )
+            true = Outgoing("", no_points, Cuboids.of(label.boxes), image_notes=label.image_notes)
+            write_lines(truth / f"{id_}.txt", list(kitti.lines(true, camera)))
+            ours = Outgoing("", no_points, Cuboids.of(boxes), True)
+            write_lines(results / f"{id_}.txt", list(kitti.lines(ours, camera)))
+        table = {name: x["3d"]["R40"] for name, x in evaluate_kitti(truth, results).items()}
+    return table if any(x is not None for row in table.values() for x in row) else None

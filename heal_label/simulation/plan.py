@@ -1,0 +1,80 @@
+"""What a simulation does, and what it finds."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from heal_label.errors import HealLabelError
+from heal_label.formats.files import replacing
+from heal_label.formats.text import read_text
+
+FOLDER, LATEST_FACT = "simulations", "simulation"
+START = "start"
+"""The folder that every run begins as a copy of."""
+_RESULTS = "results.json"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that runs must share to be compared. What is None comes from the settings."""
+
+    n: int = 20
+    boxes: int | None = None
+    """A budget for each round, in place of `n`."""
+    epochs: int | None = None
+    steps: int | None = None
+    restart: bool | None = None
+    random_start: bool = False
+    pool: int | None = None
+    """So many of the frames, which each seed draws anew."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """Where one run stood after a round. Round 0 is the first model, before any label."""
+
+    seed: int
+    round: int
+    frames: int
+    boxes: int
+    map: float
+    boxes_by_class: dict[str, int] = field(default_factory=dict)
+    ap: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """By class: its share of `map` as "all", and the same for each range."""
+    kitti: dict[str, list[float | None]] | None = None
+    """By class: 3D AP at 40 recall points, easy, moderate and hard, if the labels are KITTI's."""
+
+
+Curves = dict[str, list[Point]]
+"""By strategy."""
+
+
+def read_points(run: Path) -> tuple[str, list[Point]]:
+    """A run's strategy, and its rounds so far."""
+    if not (run / _RESULTS).exists():
+        return "", []
+    try:
+        found: dict[str, Any] = json.loads(read_text(run / _RESULTS))
+        return found["strategy"], [Point(**x) for x in found["points"]]
+    except (KeyError, TypeError, ValueError) as error:
+        raise HealLabelError(
+            f"{run / _RESULTS} is damaged. Delete {run} to run it again."
+        ) from error
+
+
+def write_points(run: Path, strategy: str, points: list[Point]) -> None:
+    with replacing(run / _RESULTS) as file:
+        file.write_text(json.dumps({"strategy": strategy, "points": list(map(asdict, points))}))
+
+
+def read_curves(simulation: Path) -> Curves:
+    curves: Curves = {}
+    for strategy, points in (
+        read_points(x.parent) for x in sorted(simulation.glob(f"*/{_RESULTS}"))
+    ):
+        curves.setdefault(strategy, []).extend(points)
+    curves.pop(START, None)
+    return curves

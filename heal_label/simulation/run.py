@@ -1,0 +1,127 @@
+"""One strategy with one seed. Each step leaves its trace, so that a stopped run goes on."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import quote
+
+from heal_label.detection.evaluation import in_3d_by_class_and_range
+from heal_label.errors import HealLabelError, TrainingError
+from heal_label.formats.openpcdet_yaml import is_yaml
+from heal_label.loop import detectors
+from heal_label.loop.choosing import Budget, choose
+from heal_label.loop.score import score
+from heal_label.loop.train import Options, train
+from heal_label.progress import Progress
+from heal_label.selection.strategies import named
+from heal_label.selection.strategies.simple import lot_of
+from heal_label.simulation import sandbox
+from heal_label.simulation.judging import judge
+from heal_label.simulation.plan import START, Plan, Point, read_points, write_points
+from heal_label.workspace import frames, labels, models, overview
+from heal_label.workspace.settings import Settings, schedule_of
+from heal_label.workspace.store import Store
+
+_CHOSEN_FACT = "chosen_up_to_round"
+_VARIANTS = {
+    **{x: {"correction": x} for x in ("distance", "points", "none")},
+    "pooled": {"classwise": False},
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    root: Path
+    """Of the workspace that has the labels."""
+    simulation: Path
+    plan: Plan
+    strategy: str
+    """As in the settings, and then perhaps HeAL's variant, as in "heal/points/pooled"."""
+    seed: int
+    rounds: int
+
+    @property
+    def folder(self) -> Path:
+        return self.simulation / f"{quote(self.strategy, safe='+')}-{self.seed}"
+
+    @property
+    def is_done(self) -> bool:
+        return any(x.round >= self.rounds for x in read_points(self.folder)[1])
+
+    def settings(self, source: Store) -> Settings:
+        """Raises for a strategy that does not exist."""
+        values, (schedule, *variant) = source.settings.model_dump(), self.strategy.split("/")
+        for word in variant:
+            if word not in _VARIANTS:
+                raise HealLabelError(
+                    f"{word!r} in {self.strategy} is none of {', '.join(_VARIANTS)}."
+                )
+            values["scoring"] |= _VARIANTS[word]
+        try:
+            for _, name in schedule_of(schedule):
+                named(name)
+        except ValueError as error:
+            raise HealLabelError(f"Correct the strategy {self.strategy!r}: {error}.") from None
+        values["selection"]["strategy"] = schedule
+        values["training"]["bank"] = ""  # it may hold objects of frames that were not chosen
+        if is_yaml(values["preset"]):
+            values["preset"] = str(source.root / values["preset"])
+        return Settings.model_validate(values | {"seed": self.seed})
+
+    def finish(self, progress: Progress) -> None:
+        source = Store.open(self.root)
+        start = sandbox.make(source, self.simulation / START, source.settings)
+        store = sandbox.copy(source, start, self.folder, self.settings(source))
+        points = read_points(self.folder)[1] or [
+            replace(x, seed=self.seed) for x in read_points(start.root)[1]
+        ]
+        with store.exclusive():
+            for number in range(max((x.round for x in points), default=0) + 1, self.rounds + 1):
+                if (store.fact(_CHOSEN_FACT) or 0) < number:
+                    self._label_a_batch(source, store, number, progress)
+                self._train(store, progress)
+                points.append(measured(source, store, self.seed, number, progress))
+                write_points(self.folder, self.strategy, points)
+
+    def _label_a_batch(self, source: Store, store: Store, number: int, progress: Progress) -> None:
+        plan, problems = self.plan, list[str]()
+        if number == 1 and plan.pool:
+            drawn = sorted(
+                frames.states_in_recording_order(store),
+                key=lambda x: lot_of(x, f"pool {self.seed}"),
+            )
+            with store.db:
+                store.db.executemany("DELETE FROM frames WHERE id = ?", zip(drawn[plan.pool :]))
+        name = "random" if plan.random_start and number == 1 else None
+        if not name and overview.can_score(store):
+            problems += score(store, progress).problems
+        budget = Budget(plan.boxes, is_in_boxes=True) if plan.boxes else Budget(plan.n)
+        chosen = choose(store, budget, problems, progress, strategy_name=name)
+        if problems:
+            raise HealLabelError(problems[0])
+        with store.db:
+            for frame in chosen:
+                label = labels.current(source, frame)
+                assert label is not None, "other labels make another simulation"
+                labels.append(store, replace(label, based_on=None, task=None))
+            store.set_fact(_CHOSEN_FACT, number)
+
+    def _train(self, store: Store, progress: Progress) -> None:
+        if overview.status(store).new_labels:
+            options = Options(self.plan.epochs, restart=self.plan.restart, steps=self.plan.steps)
+            with suppress(TrainingError):  # as in the real loop, more labels may be what it needs
+                train(store, options, progress)
+
+
+def measured(source: Store, store: Store, seed: int, number: int, progress: Progress) -> Point:
+    label_ids, classes = labels.current_ids(store, "train"), store.settings.classes
+    counts = dict(zip(classes, map(int, labels.box_counts(store, label_ids)), strict=True))
+    point = Point(seed, number, len(label_ids), sum(counts.values()), 0, counts)
+    if models.current(store) is None:
+        return point
+    evaluation, kitti = judge(source, detectors.load_current(store), progress)
+    if math.isnan(mean_ap := evaluation.mean_ap()):
+        raise HealLabelError(f"The validation frames have no {' or '.join(classes)} to judge by.")
+    aps = in_3d_by_class_and_range(evaluation.average_precisions())
+    return replace(point, map=mean_ap, ap=aps, kitti=kitti)
