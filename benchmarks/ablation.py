@@ -12,22 +12,27 @@ import numpy as np
 import semi_real
 
 from heal_label.detection.detector import Recipe, detect_both_views
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pasting import Bank
+from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors, views
+from heal_label.loop.evaluate import judged
 from heal_label.loop.score import compare_views
-from heal_label.progress import silent
 from heal_label.selection.batch import Batch
 from heal_label.selection.doubt import Sightings
 from heal_label.selection.evidence import Evidence, Pool
 from heal_label.selection.likeness import signature
 from heal_label.selection.strategies import BUILT_IN, named
-from heal_label.simulation.judging import judge
 from heal_label.simulation.simulate import share_cores
 from heal_label.workspace import labels
 from heal_label.workspace.store import Store
 
 SEEDS, POOL, FRAMES, STEPS = (100, 101), 300, 30, 150
-NEUTRAL = {"confidences": 1, "overlaps": 0, "facings": 1}
+NEUTRAL = {
+    "confidence": lambda x: replace(x, boxes=Boxes(x.boxes.geometry, x.boxes.labels)),
+    "disagreement": lambda x: replace(x, overlaps=0),
+    "heading": lambda x: replace(x, facings=1),
+}
 ROWS = "random", "heal", "heal+", *(f"heal+ without {x}" for x in ("rarity", *NEUTRAL))
 
 
@@ -57,8 +62,7 @@ def trial(root, row, seed):
 
     @cache
     def ablated(frame):
-        neutral = {x: NEUTRAL[x] for x in NEUTRAL if x == dropped}
-        sightings = replace(Sightings.of(*evidence[frame].views()), **neutral)
+        sightings = NEUTRAL.get(dropped, replace)(Sightings.of(*evidence[frame].views()))
         return replace(evidence[frame], doubts=sightings.doubts_by_class(classes))
 
     frames = np.random.default_rng(seed).permutation(list(examples))[:POOL].tolist()
@@ -68,14 +72,14 @@ def trial(root, row, seed):
     batch.offer_all(ranked)
     bank = Bank.of(chosen := [examples[x] for x in batch.filled()])
     recipe = Recipe(1, store.settings.training.learning_rate, seed=seed, steps=STEPS)
-    trained = detector.with_anchors_for(bank.boxes).trained(chosen, recipe, silent, bank)
-    mean_ap = judge(store, trained, silent)[0].mean_ap()
+    trained = detector.with_anchors_for(bank.boxes).trained(Lessons(chosen, bank), recipe)
+    mean_ap = judged(store, trained.detect, labels.current_ids(store, "val")).mean_ap()
     return mean_ap, *(len(bank.boxes.of_classes([x])) for x in classes)
 
 
 if __name__ == "__main__":
     root = semi_real.for_development(Path(sys.argv[1])).root
-    with ProcessPoolExecutor(2, get_context("spawn"), share_cores, (1,)) as processes:
+    with ProcessPoolExecutor(2, get_context("spawn"), share_cores, (2,)) as processes:
         trials = {x: [processes.submit(trial, root, x, seed) for seed in SEEDS] for x in ROWS}
         for row, futures in trials.items():
             maps, *counts = zip(*(x.result() for x in futures), strict=True)

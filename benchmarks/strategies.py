@@ -8,11 +8,11 @@ import semi_real
 from speed import KITTI
 
 import heal_label as hl
-from heal_label.progress import silent
+from heal_label.loop.evaluate import judged
 from heal_label.report.plots import learning_curves
-from heal_label.simulation.judging import judge
 from heal_label.simulation.plan import FOLDER, LATEST_FACT, START, read_points
 from heal_label.simulation.summary import stages
+from heal_label.workspace import labels
 from heal_label.workspace.store import Store
 
 PLAN = {"n": 20, "rounds": 4, "steps": 300, "restart": True, "pool": 600, "jobs": 2}
@@ -30,7 +30,7 @@ def print_row(name, points, runs, real):
     models = (
         hl.load_detector(x / "models" / f"round-{points[-1].round}.safetensors") for x in runs
     )
-    maps = [judge(real, x, silent)[0].mean_ap() for x in models]
+    maps = [judged(real, x.detect, labels.current_ids(real, "val")).mean_ap() for x in models]
     spread = f" ± {statistics.stdev(maps):.1f}" if len(maps) > 1 else ""
     last = (steps := stages(points))[-1]
     boxes = " / ".join(f"{last.boxes_of(x):.0f}" for x in real.settings.classes)

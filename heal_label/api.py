@@ -80,6 +80,7 @@ class Workspace:
         mount: Sequence[float] | None = None,
         topic: str | None = None,
         stride: int = 1,
+        partial: bool = False,
     ) -> reports.Added:
         """Add clouds, bags, folders, zip files or globs. The options are those of the command."""
         from heal_label.loop.add import add
@@ -91,7 +92,7 @@ class Workspace:
             input=self._store.settings.input.overridden(
                 class_map, columns=columns, intensity_range=intensity_range, mount=mount
             ),
-            labelled=labelled or any((labels, label_format, labelled_for)),
+            labelled=labelled or any((labels, label_format, labelled_for, partial)),
             labels=Path(labels).absolute() if labels else None,
             label_format=label_format,
             labelled_for=[labelled_for] if isinstance(labelled_for, str) else labelled_for or None,
@@ -101,6 +102,7 @@ class Workspace:
             sequence=sequence,
             topic=topic,
             stride=stride,
+            partial=partial,
         )
         with self._store.exclusive():
             return add(self._store, options, self._progress)
@@ -142,14 +144,18 @@ class Workspace:
             self._store.set_fact(overview.DETECTIONS_FACT, None)
 
     def push(
-        self, n: int | None = None, new_project: bool = False, boxes: int | None = None
+        self,
+        n: int | None = None,
+        new_project: bool = False,
+        boxes: int | None = None,
+        sparse: int | None = None,
     ) -> reports.Pushed:
         """Top the queue up to `n` waiting tasks or so many predicted boxes, and put it in order."""
         from heal_label.loop.choosing import Budget
         from heal_label.loop.push import push
 
         _require_at_least(0, n=n, boxes=boxes)
-        budget = Budget.of(self._store, n, boxes)
+        budget = Budget.of(self._store, n, boxes, sparse)
         with self._store.exclusive():
             return push(self._store, self._connected(), budget, new_project, self._progress)
 
@@ -187,12 +193,13 @@ class Workspace:
         max_seconds: float | None = None,
         minutes: float | None = None,
         boxes: int | None = None,
+        sparse: int | None = None,
     ) -> reports.Cycled:
         """Pull, train if there are new labels, rescore if there is a model, and push."""
         from heal_label.loop.choosing import Budget
 
         _require_length(epochs, minutes)
-        Budget.of(self._store, n, boxes)
+        Budget.of(self._store, n, boxes, sparse)
         with self._store.exclusive():
             self._connected()  # a wrong address or token shows now, not after the training
             pulled, trained, problems = self.pull(), None, []
@@ -203,7 +210,8 @@ class Workspace:
             scored = (
                 self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
             )
-            return reports.Cycled(pulled, trained, scored, self.push(n, boxes=boxes), problems)
+            pushed = self.push(n, boxes=boxes, sparse=sparse)
+            return reports.Cycled(pulled, trained, scored, pushed, problems)
 
     def simulate(
         self,
@@ -219,8 +227,10 @@ class Workspace:
         random_start: bool = False,
         pool: int | None = None,
         jobs: int = 1,
+        sparse: int | None = None,
     ) -> Curves:
         """Replay the loop on the training labels. The options are those of the command."""
+        from heal_label.loop.choosing import Budget
         from heal_label.simulation.plan import Plan
         from heal_label.simulation.simulate import simulate
 
@@ -228,7 +238,8 @@ class Workspace:
         _require_at_least(1, steps=steps, pool=pool, jobs=jobs, strategies=len(strategies))
         if epochs and steps:
             raise HealLabelError("Give either the epochs or the steps.")
-        plan = Plan(n, boxes, epochs, steps, restart, random_start, pool)
+        sparse = Budget.of(self._store, sparse=sparse).sparse
+        plan = Plan(n, boxes, epochs, steps, restart, random_start, pool, sparse)
         names = strategies.split(",") if isinstance(strategies, str) else strategies
         names = [x.strip().casefold() for x in names]
         with failures_explained(self.root):
@@ -264,9 +275,10 @@ class Workspace:
         revision = labels.current(self._store, frame)
         return revision.boxes if revision else None
 
-    def correct(self, frame: str, boxes: Boxes) -> int:
+    def correct(self, frame: str, boxes: Boxes, partial: bool | None = None) -> int:
         """Store a reviewer's label, which the next pull writes into the frame's task.
 
+        It stays as partial or complete as it was, unless `partial` says otherwise.
         Here and in `decide`, a frame has its name or its id. Returns the revision's id.
         """
         from heal_label.loop import reviewing
@@ -274,10 +286,13 @@ class Workspace:
 
         frame_id = frames.named(self._store, frame).id
         based_on = labels.current_id(self._store, frame_id)
-        return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.EDITED)
+        return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.EDITED, partial)
 
     def decide(self, frame: str, decision: str, note: str = "") -> None:
-        """Send it "first" or "never", "accept" its boxes, send it "back", or "none" of those."""
+        """Send it "first" or "never", "accept" its boxes, send it "back", or "none" of those.
+
+        Or call its label "partial" or "complete".
+        """
         from heal_label.loop import reviewing
         from heal_label.workspace import frames
 
@@ -331,12 +346,13 @@ class Workspace:
         split: str | None = None,
         coordinates: str = "source",
         class_map: Mapping[str, str] | None = None,
+        partial: bool = False,
     ) -> reports.Exported:
         """Write the labelled frames, or with `predictions` the others with the model's boxes."""
         from heal_label.loop.export import Options, export
 
         names = Input().overridden(class_map).class_map
-        options = Options(format, predictions, split, coordinates, names)
+        options = Options(format, predictions, split, coordinates, names, partial)
         return export(self._store, Path(folder), options, self._progress)
 
     def _connected(self) -> AnnotationTool:

@@ -6,6 +6,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+import heal_label as hl
 from heal_label.workspace import exports, frames
 from heal_label.workspace.store import Store
 
@@ -106,6 +107,21 @@ def assert_same_boxes(actual, expected, tolerance=1e-3):
     change[:, 6] = np.angle(np.exp(1j * change[:, 6]))
     assert np.size(actual) == np.size(expected)
     np.testing.assert_allclose(change, 0, atol=tolerance)
+
+
+def weights(workspace, round_number):
+    path = workspace.root / f"models/round-{round_number}.safetensors"
+    return hl.load_detector(path, device="cpu").network.state_dict()
+
+
+def interrupted_at(step):
+    def progress(items, description):
+        for item in items:
+            if description == "Training" and item == step:
+                raise KeyboardInterrupt
+            yield item
+
+    return progress
 
 
 def until(look, patience_s=120):

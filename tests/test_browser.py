@@ -102,6 +102,33 @@ class Editor:
             self.page.get_by_role("button", name=button).first.click()
 
 
+def test_a_sparse_task_and_a_task_that_is_left_halfway(page, studio, workspace, kitti, tmp_path):
+    workspace.add(*(kitti / "training" / "velodyne" / f"0000{x}.bin" for x in ("08", "11")))
+    workspace.push(1, sparse=2)
+    editor = Editor(page, workspace, workspace.push(2).url)
+    sparse, whole = workspace.queue()
+    editor.expect_task(sparse)
+    expect(page.get_by_text("Only the 2 ringed boxes")).to_be_visible()
+    expect(page.get_by_role("checkbox", name="Partly done")).to_be_checked()
+    page.screenshot(path=tmp_path / "sparse.png")
+    asked = editor.task.boxes
+    page.locator(".lsf-outliner-item").first.click()
+    page.keyboard.press("Backspace")
+    editor.finish("Submit")
+
+    editor.expect_task(whole)
+    editor.select(editor.task.boxes.geometry[1, :2])
+    page.keyboard.press("c")
+    page.keyboard.press("p")
+    page.screenshot(path=tmp_path / "halfway.png")
+    editor.finish("Submit")
+    pulled = workspace.pull()
+    assert (pulled.partial, pulled.rejected_boxes, workspace.status().partial_frames) == (2, 1, 2)
+    assert pulled.unchecked_boxes == len(editor.task.boxes) - 1
+    assert_same_boxes(workspace.labels(sparse.frame).geometry, asked.geometry[1:])
+    assert_same_boxes(workspace.labels(whole.frame).geometry, editor.task.boxes.geometry[1])
+
+
 def test_an_annotators_day(page, studio, workspace, kitti, tmp_path):
     workspace.add(*(kitti / "training" / "velodyne" / f"0000{x}.bin" for x in ("08", "11")))
     editor = Editor(page, workspace, workspace.push(2).url)

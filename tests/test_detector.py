@@ -8,12 +8,13 @@ import heal_label as hl
 from heal_label.detection.detector import Recipe, SecondView, detect_both_views
 from heal_label.detection.evaluation import Evaluation
 from heal_label.detection.example import Example
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.detection.pv_rcnn.losses import all_losses
-from heal_label.detection.pv_rcnn.objective import loss_of
+from heal_label.detection.pv_rcnn.objective import Objective
 from heal_label.geometry.overlap import iou_bev
 from heal_label.geometry.region import Region
 from heal_label.loop.detectors import starter_weights
@@ -131,18 +132,22 @@ class TestTraining:
             scene.points[region.contains(scene.points)], scene.boxes, region, scene.classes
         )
         untrained = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
-        trained = untrained.trained([example], Recipe(epochs=60, learning_rate=0.01, batch_size=1))
+        trained = untrained.trained(
+            Lessons([example]), Recipe(epochs=60, learning_rate=0.01, batch_size=1)
+        )
 
         def loss(detector):
             """On turns and scales that it has not met. AP after so few steps is mostly luck."""
             network, random = detector.network.train(), np.random.default_rng(99)
-            return np.mean([loss_of(network, None, [example], random).item() for _ in range(6)])
+            return np.mean(
+                [Objective(network).loss_of(None, [example], random).item() for _ in range(6)]
+            )
 
         assert loss(trained) < 0.7 * loss(untrained)
 
     def test_is_seeded(self, starter, scene):
         first, again, other = (
-            starter.trained([scene], Recipe(2, 0.001, seed=seed)).detect(scene.points)
+            starter.trained(Lessons([scene]), Recipe(2, 0.001, seed=seed)).detect(scene.points)
             for seed in (1, 1, 2)
         )
         np.testing.assert_allclose(first.geometry, again.geometry, atol=1e-3)
@@ -150,7 +155,7 @@ class TestTraining:
 
     def test_an_empty_label_teaches_background(self, starter, scene):
         with_boxes, without = (
-            starter.trained([example], Recipe(12, 0.007)).detect(scene.points).scores.sum()
+            starter.trained(Lessons([example]), Recipe(12, 0.007)).detect(scene.points).scores.sum()
             for example in (scene, replace(scene, boxes=hl.Boxes()))
         )
         assert without < with_boxes / 2
@@ -159,7 +164,7 @@ class TestTraining:
     def test_frames_with_nothing_in_range_are_an_error(self, starter, scene, scale, lift_m):
         far = replace(scene, points=scene.points * scale + np.float32([0, 0, lift_m, 0]))
         with pytest.raises(hl.HealLabelError, match="nothing to learn"):
-            starter.trained([far], Recipe(1, 0.001))
+            starter.trained(Lessons([far]), Recipe(1, 0.001))
 
     def test_what_was_not_labelled_is_not_background(self, starter, scene):
         van = hl.Boxes([[10, 0, -1, 5, 2, 2, 0]], ["Van"])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import samples
 import torch
+from samples import interrupted_at, weights
 
 import heal_label as hl
 from heal_label.detection import training
@@ -22,21 +23,6 @@ from heal_label.workspace.store import Store
 @pytest.fixture
 def scans(scenes):
     return sorted(scenes.rglob("*.bin"))
-
-
-def weights(workspace, round_number):
-    path = workspace.root / f"models/round-{round_number}.safetensors"
-    return hl.load_detector(path, device="cpu").network.state_dict()
-
-
-def interrupted_at(step):
-    def progress(items, description):
-        for item in items:
-            if description == "Training" and item == step:
-                raise KeyboardInterrupt
-            yield item
-
-    return progress
 
 
 def test_an_interrupted_training_ends_as_an_unbroken_one(workspace, scans, tmp_path, monkeypatch):

@@ -14,7 +14,9 @@ import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.report import facts
 from heal_label.simulation import protocols
+from heal_label.simulation.plan import Point, read_curves, write_points
 from heal_label.simulation.run import Run
+from heal_label.simulation.summary import stages
 from heal_label.synthetic.recording import Recording
 from heal_label.workspace import labels
 from heal_label.workspace.store import Store
@@ -50,8 +52,8 @@ def test_a_simulation_gives_its_curves_and_leaves_the_workspace_alone(labelled, 
     )
     assert list(curves) == ["random", "kecor:2:heal"]
     for points in curves.values():
-        stages = [(x["seed"], x["round"], x["frames"]) for x in points]
-        assert stages == [(1, 1, 2), (1, 2, 4), (2, 1, 2), (2, 2, 4)]
+        steps = [(x["seed"], x["round"], x["frames"]) for x in points]
+        assert steps == [(1, 1, 2), (1, 2, 4), (2, 1, 2), (2, 2, 4)]
         assert all(0 < x["map"] <= 100 for x in points)
     runs = labels_of_runs(labelled)
     assert runs["start"] == []
@@ -107,6 +109,36 @@ def test_runs_side_by_side_share_their_random_start(labelled):
     assert [x.frames for x in curves["entropy"]] == [2]
 
 
+def test_a_failed_training_is_told_and_an_empty_pool_ends_the_run(labelled, cli):
+    with (labelled.root / "heal-label.toml").open("a") as settings:
+        settings.write("learning_rate = 1e12\n")
+    result = cli("simulate", "--strategies", "random", "-n", 6, "--steps", 3, "--json")
+    (point,) = json.loads(result.stdout)["random"]
+    assert "diverged" in point["problem"]
+    assert "diverged" in result.stderr
+    assert "diverged" in labelled.report().read_text()
+
+
+def test_a_simulation_starts_anew_only_for_what_changes_its_results(labelled, scenes):
+    def folders():
+        hl.Workspace.open(labelled.root).simulate("random", 1, **QUICK)
+        return len(list(labelled.root.glob("simulations/*")))
+
+    settings = labelled.root / "heal-label.toml"
+    assert folders() == 1
+    settings.write_text(settings.read_text().replace("[selection]", '[selection]\nstrategy="crb"'))
+    assert folders() == 1
+    labelled.add(scenes, intensity_range=(0, 2))
+    assert folders() == 2
+
+
+def test_curves_end_where_a_seed_does(tmp_path):
+    for seed, rounds in enumerate((3, 2)):
+        points = [Point(seed, x, x, x, 50 + seed) for x in range(rounds)]
+        write_points(tmp_path / f"heal-{seed}", "heal", points)
+    assert [str(x) for x in stages(read_curves(tmp_path)["heal"])] == ["50.5 ± 0.7"] * 2
+
+
 def test_what_a_simulation_lacks_is_named(workspace, scenes, cli):
     workspace.add(scenes, labelled=True)
     assert "--split val" in cli("simulate", "--strategies", "heal", status=1).output
@@ -121,6 +153,7 @@ def test_the_papers_protocol_runs_on_a_kitti_folder(cli, kitti, tmp_path, monkey
         for path in kitti.glob(f"training/*/{name}.*"):
             (data / path.parent.relative_to(kitti)).mkdir(parents=True, exist_ok=True)
             shutil.copy(path, data / path.relative_to(kitti))
+    assert "ImageSets" in cli("simulate", "--protocol", "paper", data, status=1).output
     shutil.copytree(kitti / "ImageSets", data / "ImageSets")
     small = replace(
         paper, settings=paper.settings | {"preset": "kitti-small"}
@@ -131,10 +164,12 @@ def test_the_papers_protocol_runs_on_a_kitti_folder(cli, kitti, tmp_path, monkey
     assert point["frames"] == 2
     assert point["kitti"]["Car"][1] > 0
 
+    with pytest.raises(hl.HealLabelError, match="another workspace"):
+        replace(small, data="nuscenes").workspace(tmp_path / "workspace", data, None)
     store = Store.open(tmp_path / "workspace")
     assert (store.settings.training.batch_size, store.settings.selection.distinct) == (1, False)
     rows = [
-        Run(store.root, store.root, None, x, 0, 1).settings(store).scoring
+        Run(None, store.root, None, x, 0, 1).settings(store).scoring
         for x in table.simulate["strategies"]
     ]
     assert len({(x.correction, x.classwise) for x in rows}) == 6

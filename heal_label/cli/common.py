@@ -19,6 +19,12 @@ FROM_SETTINGS = " [default: from heal-label.toml]"
 size_option = click.option(
     "-n", type=click.IntRange(0), help="How many tasks should wait." + FROM_SETTINGS
 )
+sparse_option = click.option(
+    "--sparse",
+    type=click.IntRange(0),
+    metavar="K",
+    help="Ask only for the K worst conflicts of each frame." + FROM_SETTINGS,
+)
 
 
 def named_folder() -> Path | None:

@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 from heal_label.cli import terminal, wording
-from heal_label.cli.common import FROM_SETTINGS, PATH, json_option, named_folder, open_workspace
+from heal_label.cli.common import (
+    FROM_SETTINGS,
+    PATH,
+    json_option,
+    named_folder,
+    open_workspace,
+    sparse_option,
+)
 
 _COUNT = click.IntRange(1)
 
@@ -16,6 +23,7 @@ _COUNT = click.IntRange(1)
 @click.option("--rounds", type=_COUNT, help="[default: 5]")
 @click.option("-n", type=_COUNT, help="Frames a round. [default: 20]")
 @click.option("--boxes", type=_COUNT, help="Predicted boxes a round, in place of -n.")
+@sparse_option
 @click.option("--seeds", type=_COUNT, help="How many, from the workspace's seed on. [default: 1]")
 @click.option("--epochs", type=_COUNT, help="Passes over the labels a round." + FROM_SETTINGS)
 @click.option("--steps", type=_COUNT, help="In place of --epochs: the same cost in every round.")
@@ -49,6 +57,8 @@ def simulate(protocol: tuple[str, Path] | None, as_json: bool, **options: Any) -
     else:
         raise click.UsageError("Name the --strategies to compare, such as random,heal+.")
     curves = workspace.simulate(**options)
+    for strategy, point in ((x, y) for x, points in curves.items() for y in points if y.problem):
+        terminal.note(f"{strategy}, seed {point.seed}, round {point.round}: {point.problem}")
     if as_json:
         terminal.print_json(curves)
         return

@@ -49,6 +49,7 @@ _label_format = click.option(
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("--labelled", is_flag=True, help="Take the labels that lie with the scans.")
+@click.option("--partial", is_flag=True, help="Any number of objects may lack a label.")
 @click.option("--labels", type=PATH, help="Take the labels from this file or folder.")
 @_label_format
 @_class_map
@@ -98,6 +99,7 @@ def add(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
 @click.option(
     "--predictions", is_flag=True, help="Write the unlabelled frames, with the model's boxes."
 )
+@click.option("--partial", is_flag=True, help="Write the partly labelled frames, and no others.")
 @click.option("--split", type=_SPLIT, help="Write only this split; with --predictions, all of it.")
 @click.option(
     "--coordinates",

@@ -21,6 +21,8 @@ def status(as_json: bool) -> None:
         f" ({status.validation_frames:,} for validation)" if status.validation_frames else ""
     )
     click.echo(f"Frames   {frames}{validation}")
+    if status.partial_frames:
+        click.echo(f"Partial  {wording.count(status.partial_frames, 'frame')}, partly labelled")
     if status.missing_frames:
         click.echo(f"Missing  {wording.missing(status.missing_frames)}")
     if status.skipped_frames:

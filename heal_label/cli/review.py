@@ -87,11 +87,17 @@ def _open(
 
 
 @click.command()
-@click.argument("decision", type=click.Choice(["first", "never", "accept", "back", "none"]))
+@click.argument(
+    "decision",
+    type=click.Choice(["first", "never", "accept", "back", "none", "partial", "complete"]),
+)
 @click.argument("frames", metavar="FRAME...", nargs=-1, required=True)
 @click.option("--note", default="", help="With `back`: what the annotator should fix.")
 def decide(decision: str, frames: tuple[str, ...], note: str) -> None:
-    """Send frames first or never, accept their boxes, send them back, or undo that."""
+    """Send frames first or never, accept their boxes, send them back, or undo that.
+
+    Or say that their labels are partial or complete.
+    """
     workspace = open_workspace()
     for frame in frames:
         workspace.decide(frame, decision, note)

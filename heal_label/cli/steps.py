@@ -1,6 +1,7 @@
 """The commands of the loop."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,6 +14,7 @@ from heal_label.cli.common import (
     open_workspace,
     show,
     size_option,
+    sparse_option,
 )
 
 _epochs = click.option(
@@ -88,13 +90,16 @@ def score(
 @click.command()
 @size_option
 @_boxes
+@sparse_option
 @click.option(
     "--new-project", is_flag=True, help="Leave the project and its open tasks for a new one."
 )
 @json_option
-def push(n: int | None, boxes: int | None, new_project: bool, as_json: bool) -> None:
+def push(
+    n: int | None, boxes: int | None, sparse: int | None, new_project: bool, as_json: bool
+) -> None:
     """Top up the queue in Label Studio, and put it in order."""
-    show(open_workspace().push(n, new_project, boxes), as_json)
+    show(open_workspace().push(n, new_project, boxes, sparse), as_json)
 
 
 @click.command()
@@ -128,19 +133,12 @@ def train(
 @click.command()
 @size_option
 @_boxes
+@sparse_option
 @_epochs
 @_minutes
 @_max_frames
 @_max_seconds
 @json_option
-def cycle(
-    n: int | None,
-    boxes: int | None,
-    epochs: int | None,
-    minutes: float | None,
-    max_frames: int | None,
-    max_seconds: float | None,
-    as_json: bool,
-) -> None:
+def cycle(as_json: bool, **options: Any) -> None:
     """Pull, train, rescore and push."""
-    show(open_workspace().cycle(n, epochs, max_frames, max_seconds, minutes, boxes), as_json)
+    show(open_workspace().cycle(**options), as_json)

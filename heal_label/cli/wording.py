@@ -60,6 +60,11 @@ def _(report: Added) -> Iterator[str]:
     if report.labelled:
         validation = f", {report.validation:,} of them for validation" if report.validation else ""
         yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
+    if report.partial:
+        yield (
+            f"Partly labelled, and so never for validation: {count(report.partial, 'frame')}. "
+            "`heal-label decide complete` changes that."
+        )
     if report.reserved:
         yield f"Reserved for validation: {count(report.reserved, 'frame')}."
     if report.labelled_in_gaps:
@@ -129,6 +134,11 @@ def _(report: Scored) -> Iterator[str]:
 @describe.register
 def _(report: Pulled) -> Iterator[str]:
     yield f"Pulled {count(report.labels, 'label')} with {count(report.boxes, 'box')}."
+    if report.partial:
+        rejected = count(report.rejected_boxes, "box")
+        yield f"Partly labelled: {count(report.partial, 'frame')}, with {rejected} rejected."
+    if report.unchecked_boxes:
+        yield f"The model's, unchecked, and so left out: {count(report.unchecked_boxes, 'box')}."
     if report.doubtful_boxes:
         yield f"Marked as doubtful, with hardly any points: {count(report.doubtful_boxes, 'box')}."
     if report.skipped:
@@ -170,6 +180,8 @@ def _(report: Trained) -> Iterator[str]:
         yield "Went on with a training that had been interrupted, on the labels that it began with."
     work = f"{count(report.frames, 'frame')} for {length}"
     yield f"Trained round {report.round} on {work}: {report.model}"
+    if report.mined_boxes is not None:
+        yield f"Some are partly labelled, so a teacher mined {count(report.mined_boxes, 'box')}."
     if report.objection:
         yield f"It is kept but not used, as its {report.objection}."
     elif report.mean_ap is not None:
@@ -191,6 +203,11 @@ def _(report: Cycled) -> Iterator[str]:
 @describe.register
 def _(report: Exported) -> Iterator[str]:
     yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
+    if report.partial_left_out:
+        yield (
+            f"Left out, as they would pass as complete: {count(report.partial_left_out, 'frame')} "
+            "with a partial label. --partial exports those."
+        )
     if report.unlabelled_classes:
         yield f"None of them was labelled for {', '.join(report.unlabelled_classes)}."
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from heal_label.arrays import Floats, Points
-from heal_label.detection.example import Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
 from heal_label.geometry.region import Region
@@ -19,7 +18,7 @@ from heal_label.progress import Progress
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from heal_label.detection.pasting import Bank
+    from heal_label.detection.lessons import Lessons
 
 TRAINING = "Training"
 """What a detector calls its progress while it learns."""
@@ -49,6 +48,10 @@ class Recipe:
     """Unless it is 0, this takes the place of `epochs`."""
     steps: int = 0
     """And so does this, which costs the same however many frames there are."""
+    student: bool = False
+    """Learn each frame a second time, with its near points thinned."""
+    fusion: bool = False
+    """And a third time, from a mixture of the two's features."""
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,9 @@ class Detector(Protocol):
         """The objects in a cloud, most confident first. The same cloud gives the same boxes."""
 
     def trained(
-        self,
-        examples: Sequence[Example],
-        recipe: Recipe,
-        progress: Progress,
-        bank: Bank | None = None,
-        snapshot: Path | None = None,
+        self, lessons: Lessons, recipe: Recipe, progress: Progress, snapshot: Path | None = None
     ) -> Detector:
-        """A copy that has learnt from the examples. This detector is left as it is.
+        """A copy that has learnt the lessons. This detector is left as it is.
 
         `snapshot` is a file for its progress, from which the same call goes on after a kill.
         """
@@ -96,6 +94,9 @@ class Detector(Protocol):
 
     def with_anchors_for(self, boxes: Boxes) -> Detector:
         """One that is ready to learn objects of these sizes."""
+
+    def with_weights(self, weights: Mapping[str, Tensor]) -> Detector:
+        """Those of the network that `trained` shows to its lessons."""
 
     def save(self, path: Path) -> None: ...
 

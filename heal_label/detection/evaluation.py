@@ -178,7 +178,7 @@ def _judged(
     )
     found = found.of_classes(asked)
     found = found[np.argsort(-found.scores, kind="stable")]
-    shown = example.region.contains(found.geometry)
+    shown = example.region.contains(found.geometry) & example.knows(found.geometry)
     ious = {space: iou(found.geometry, truth.geometry) for space, iou in SPACES.items()}
     matches = np.column_stack([_match(ious[x], least, shown, counted) for x, least in _CRITERIA])
     matches[matches >= 0] += first_row

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from heal_label.arrays import Points
+import numpy as np
+
+from heal_label.arrays import Floats, Mask, Points
 from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.ground import rise_above_ground
 from heal_label.geometry.motion import Motion
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.geometry.region import Region
@@ -16,6 +19,8 @@ MIN_POINTS = 5
 
 LOOKALIKES = {"Car": "Van", "Pedestrian": "Person_sitting"}
 """KITTI's classes that are neither a right nor a wrong answer for the class they resemble."""
+
+_BARE_GROUND_M = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,27 @@ class Example:
     classes: tuple[str, ...]
     passed_over: tuple[Region, ...] = ()
     """Parts of the region in which some objects were left without a box: KITTI's DontCare."""
+    is_partial: bool = False
+    """Then any number of objects may lack a box."""
+    rejected: Boxes = field(default_factory=Boxes)
+    """Of a partial label: places where a person has looked, and found no object."""
+
+    @property
+    def answered(self) -> Boxes:
+        return Boxes.concatenate([self.boxes, self.rejected])
+
+    def knows(self, rows: Floats) -> Mask:
+        """Where a partial label leaves no room for an unlabelled object."""
+        return over(rows, self.answered) if self.is_partial else np.ones(len(rows), bool)
 
     def moved(self, motion: Motion) -> Example:
-        return Example(
-            motion.points(self.points),
-            motion.boxes(self.boxes),
-            motion.region(self.region),
-            self.classes,
-            tuple(map(motion.region, self.passed_over)),
+        return replace(
+            self,
+            points=motion.points(self.points),
+            boxes=motion.boxes(self.boxes),
+            region=motion.region(self.region),
+            passed_over=tuple(map(motion.region, self.passed_over)),
+            rejected=motion.boxes(self.rejected),
         )
 
     def lookalikes(self, classes: Sequence[str]) -> Boxes:
@@ -46,5 +64,15 @@ class Example:
         is_doubtful = points_in_boxes(self.points, self.lookalikes(classes).geometry).any(0)
         for region in self.passed_over:
             is_doubtful |= region.contains(self.points)
+        if self.is_partial:
+            is_standing = rise_above_ground(self.points) > _BARE_GROUND_M
+            is_doubtful |= is_standing & ~self.knows(self.points)
         is_labelled = points_in_boxes(self.points, self.boxes.of_classes(classes).geometry)
         return replace(self, points=self.points[~is_doubtful | is_labelled.any(0)])
+
+
+def over(rows: Floats, boxes: Boxes) -> Mask:
+    """Which rows lie within a box's footprint, at any height."""
+    columns = boxes.geometry.copy()
+    columns[:, 5] = np.inf
+    return np.asarray(points_in_boxes(rows, columns).any(0))

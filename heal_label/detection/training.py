@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +13,14 @@ from torch import Tensor, nn
 
 from heal_label.detection.detector import TRAINING, Recipe
 from heal_label.detection.example import Example
+from heal_label.detection.lessons import Lessons
+from heal_label.detection.pasting import Bank
 from heal_label.errors import TrainingError
 from heal_label.formats.files import replacing
 from heal_label.progress import Progress
 
-Loss = Callable[[Sequence[Example], np.random.Generator], Tensor | None]
-"""Of a batch as it was labelled. None if there is nothing in it to learn from."""
+Loss = Callable[[Bank | None, Sequence[Example], np.random.Generator], Tensor | None]
+"""Of a batch before its augmentation. None if there is nothing in it to learn from."""
 
 _WEIGHT_DECAY = 0.01
 _MAX_GRADIENT_NORM = 10.0
@@ -36,17 +39,24 @@ class _Position:
 def train(
     network: nn.Module,
     loss_of: Loss,
-    examples: Sequence[Example],
+    lessons: Lessons,
     recipe: Recipe,
     progress: Progress,
     snapshot: Path | None,
+    aids: Sequence[nn.Module] = (),
 ) -> None:
-    """In place. It goes on from the snapshot if there is one, and renews that now and then."""
+    """In place. It goes on from the snapshot if there is one, and renews that now and then.
+
+    `aids` are modules that only the loss uses.
+    """
+    modules = nn.ModuleList([network, *aids])
     optimiser = torch.optim.AdamW(
-        network.parameters(), betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
+        modules.parameters(), betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
     )
-    at = _restored(network, optimiser, snapshot) if snapshot and snapshot.exists() else _Position()
-    steps_per_epoch = math.ceil(len(examples) / recipe.batch_size)
+    at = _Position()
+    if snapshot and snapshot.exists():
+        at, lessons.memory = _restored(modules, optimiser, snapshot)
+    steps_per_epoch = math.ceil(len(lessons) / recipe.batch_size)
     # A tick is a second of a time budget, or else a step.
     ticks = math.ceil(60 * recipe.minutes) or recipe.steps or recipe.epochs * steps_per_epoch
 
@@ -56,17 +66,19 @@ def train(
     def take_step() -> None:
         # Seeded by its number alone, so that a run that was resumed equals one that was not.
         epoch, place = divmod(at.step, steps_per_epoch)
-        order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(examples))
+        order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(lessons))
         random = np.random.default_rng([recipe.seed, 1, at.step])
+        lessons.follow(network, ticks_done() / ticks)
         torch.manual_seed(random.integers(2**63))
         ticks_a_step = at.seconds / at.step if recipe.minutes and at.step else 1
         _track_statistics(network, steps := ticks / ticks_a_step)
         chosen = order[place * recipe.batch_size :][: recipe.batch_size]
-        if (loss := loss_of([examples[i] for i in chosen], random)) is not None:
+        batch = list(map(lessons.example, chosen.tolist()))
+        if (loss := loss_of(lessons.bank, batch, random)) is not None:
             share = _one_cycle(min((ticks_done() + ticks_a_step / 2) / ticks, 1))
             # A short run has no time to recover from a high peak.
             share *= math.sqrt(min(steps / _STEPS_FOR_THE_FULL_RATE, 1))
-            _descend(network, optimiser, loss, recipe.learning_rate * share)
+            _descend(modules, optimiser, loss, recipe.learning_rate * share)
             at.has_learnt = True
 
     network.train()
@@ -78,7 +90,10 @@ def train(
                 take_step()
                 at.step, at.seconds = at.step + 1, at.seconds + time.monotonic() - started
             if snapshot and at.seconds - saved_at_s >= _SNAPSHOT_EVERY_S:
-                _save(network, optimiser, at, snapshot)
+                _save(
+                    [modules.state_dict(), optimiser.state_dict(), asdict(at), lessons.memory],
+                    snapshot,
+                )
                 saved_at_s = at.seconds
     if not at.has_learnt:
         raise TrainingError(
@@ -123,13 +138,15 @@ def _track_statistics(network: nn.Module, steps: float) -> None:
             module.momentum = min(max(10 / steps, 0.01), 0.1)
 
 
-def _save(network: nn.Module, optimiser: torch.optim.AdamW, at: _Position, path: Path) -> None:
+def _save(state: object, path: Path) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
-        torch.save([network.state_dict(), optimiser.state_dict(), asdict(at)], file)
+        torch.save(state, file)
 
 
-def _restored(network: nn.Module, optimiser: torch.optim.AdamW, path: Path) -> _Position:
-    weights, moments, position = torch.load(path, map_location="cpu", weights_only=True)
-    network.load_state_dict(weights)
+def _restored(
+    modules: nn.Module, optimiser: torch.optim.AdamW, path: Path
+) -> tuple[_Position, dict[str, Any]]:
+    weights, moments, position, memory = torch.load(path, map_location="cpu", weights_only=True)
+    modules.load_state_dict(weights)
     optimiser.load_state_dict(moments)
-    return _Position(**position)
+    return _Position(**position), memory

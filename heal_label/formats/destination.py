@@ -13,6 +13,7 @@ from heal_label.formats.files import parsing
 from heal_label.formats.text import read_text
 
 MANIFEST = "heal-label-export.json"
+PARTIAL_LABELS = "partial labels"
 _STAGING = ".heal-label-partial"
 
 
@@ -46,12 +47,23 @@ def filled(folder: Path, kind: str) -> Iterator[tuple[Path, list[dict[str, Any]]
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _earlier_files(folder: Path, kind: str) -> set[str]:
+def is_in_partial_export(place: Path) -> bool:
+    return any(_manifest(x)[0].endswith(PARTIAL_LABELS) for x in (place, *place.parents[:3]))
+
+
+def _manifest(folder: Path) -> tuple[str, dict[str, list[int]]]:
+    """The kind of export that a folder holds, if any, and its files' stamps."""
     if not (path := folder / MANIFEST).is_file():
-        return set()
+        return "", {}
     with parsing(path, "the list of an export"):
         manifest = json.loads(read_text(path, limits.COLLECTION_BYTES))
-        earlier_kind, stamps = manifest["kind"], dict(manifest["files"])
+        return str(manifest["kind"]), dict(manifest["files"])
+
+
+def _earlier_files(folder: Path, kind: str) -> set[str]:
+    earlier_kind, stamps = _manifest(folder)
+    if not earlier_kind:
+        return set()
     if earlier_kind != kind:
         raise HealLabelError(f"{folder} holds an export of {earlier_kind}. Name a new folder.")
     # Taken from the folder, not from the list, which could name any file anywhere.

@@ -7,7 +7,7 @@ import numpy as np
 from heal_label.arrays import Floats, Ints, Mask
 from heal_label.jit import kernel
 
-SAME_OBJECT_IOU = 0.5
+SAME_OBJECT_IOU, TOUCHING_IOU = 0.5, 0.1
 
 
 def iou_bev(first: Floats, second: Floats) -> Floats:

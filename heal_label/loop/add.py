@@ -38,6 +38,8 @@ _COMMIT_EVERY_S = 1
 def add(store: Store, options: Options, progress: Progress) -> Added:
     if options.split not in (None, "train", "val"):
         raise HealLabelError(f"The split is 'train' or 'val', not {options.split!r}.")
+    if options.partial and options.split == "val":
+        raise HealLabelError("Partial labels cannot judge a model. Leave out --split val.")
     report, surveys, committed_at = Added(), list[tuple[float, float]](), time.monotonic()
     arrivals = Arrivals(store, options.paths, options.ids, options.stride, report.problems)
     if report.problems and not arrivals.files and not arrivals.bags:
@@ -78,7 +80,9 @@ def _label_import(
 
     finder, class_map = Finder(options.labels, options.label_format), options.input.class_map
     expected = arrivals.expected(options.topic)
-    return LabelImport(store, finder, expected, class_map, options.labelled_for, report)
+    return LabelImport(
+        store, finder, expected, class_map, options.labelled_for, options.partial, report
+    )
 
 
 def _with_sources(

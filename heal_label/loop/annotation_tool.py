@@ -57,6 +57,8 @@ class DrawnBox:
     height_m: float | None = None
     """This and `z_m` are None unless the annotator set them."""
     flipped: bool = False
+    is_checked: bool = False
+    """The annotator says that it is right, in a task that is only partly done."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Submission:
     review: int | None = None
     """The reviewer's revision that it began from, whose boxes its rows then refer to."""
     seconds: float | None = None
+    is_partial: bool | None = None
+    """None unless the annotator has said."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,9 @@ class AnnotationTool(Protocol):
     ) -> Iterable[Outcome]:
         """`reviews_of` gives what `write_back` may have put into a task, by revision."""
 
-    def write_back(self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes) -> bool:
+    def write_back(
+        self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes, is_partial: bool
+    ) -> bool:
         """Make these boxes its latest submission, unless the task has changed since the stamp."""
 
     def send(

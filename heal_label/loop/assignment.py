@@ -17,6 +17,7 @@ from heal_label.rendering.crops import draw_crops
 from heal_label.rendering.pen import letter_of
 from heal_label.rendering.photo import draw_photo
 from heal_label.selection.explanation import MIN_SHARE
+from heal_label.selection.questions import boxes_for
 from heal_label.workspace import cameras, decisions, frames, labels, models, scores, tasks
 from heal_label.workspace.store import PICTURES, Store
 from heal_label.workspace.tasks import Task
@@ -24,8 +25,11 @@ from heal_label.workspace.tasks import Task
 _MAX_CONFLICTS = 5
 
 
-def prepare(store: Store, frame_id: str) -> Assignment:
-    """With the model's boxes, or with its label if a reviewer has sent that back."""
+def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
+    """With the model's boxes, or with its label if a reviewer has sent that back.
+
+    With `sparse`, it has only those of so many conflicts, if the frame has any.
+    """
     frame, classes = frames.get(store, frame_id), store.settings.classes
     model, decision = models.current(store), decisions.of_frame(store, frame_id)
     based_on = labels.current_id(store, frame_id)
@@ -36,6 +40,7 @@ def prepare(store: Store, frame_id: str) -> Assignment:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
 
     boxes, score, conflicts, pictures = Boxes(), None, [], dict[str, Image.Image | None]()
+    is_sparse = False
     if label:
         boxes = label.boxes.of_classes(classes)
     # Pre-annotations would bend validation labels towards the model that made them.
@@ -44,21 +49,25 @@ def prepare(store: Store, frame_id: str) -> Assignment:
         result = compare_views(*both, scan.points, store.settings)
         boxes, score = views.pre_annotations(store, both), result.value
         conflicts = [x for x in result.conflicts[:_MAX_CONFLICTS] if x.share >= MIN_SHARE]
+        if is_sparse := bool(sparse and result.conflicts):
+            boxes = boxes_for(conflicts := result.conflicts[:sparse])
         pictures["conflict"] = draw_conflict(scan, result.mixtures, conflicts)
 
     marked, view = [x.boxes for x in conflicts], task_view(scan.points, boxes)
     round_number = model.round if model else 0
-    task = Task(uuid.uuid4().hex, frame_id, boxes, view, region, classes, round_number, based_on)
-    pictures["bev"] = draw_bev(scan, view, marked)
+    key, is_partial = uuid.uuid4().hex, label.is_partial if label else is_sparse
+    task = Task(key, frame_id, boxes, view, region, classes, round_number, based_on, is_partial)
+    pictures["bev"] = draw_bev(scan, view, marked, only_marked=is_sparse)
     pictures["crops"] = draw_crops(scan, boxes) if len(boxes) else None
     if camera := cameras.find(store, frame_id):
         with suppress(HealLabelError):  # a damaged photo is no reason to leave a frame unlabelled
             pictures["photo"] = draw_photo(camera.moved(frame.placement), boxes, classes, marked)
+    rows = range(len(boxes)) if is_sparse else [x.row_among(boxes) for x in conflicts]
     return Assignment(
         task=task,
         name=frame.name,
         score=score,
-        reasons=[Reason(letter_of(i), x, x.row_among(boxes)) for i, x in enumerate(conflicts)],
+        reasons=[Reason(letter_of(i), x, rows[i]) for i, x in enumerate(conflicts)],
         pictures={kind: _saved(store, x, task.key, kind) for kind, x in pictures.items() if x},
         command=f"heal-label review {frame.short_id}",
         note=decision.note if label and decision else None,

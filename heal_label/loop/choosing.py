@@ -16,8 +16,10 @@ from heal_label.selection.batch import Batch
 from heal_label.selection.evidence import Pool
 from heal_label.selection.first_batch import spread_out
 from heal_label.selection.likeness import signature
+from heal_label.selection.pairing import pair_up
 from heal_label.selection.strategies import Strategy, named
 from heal_label.workspace import evidence, frames, labels, models, overview, scores, tasks
+from heal_label.workspace.settings import MAX_QUESTIONS
 from heal_label.workspace.store import Store
 
 _MOST_KNOWN, _MOST_FRESH, _MOST_LEARNT = 2000, 1000, 20_000
@@ -28,15 +30,22 @@ _USUAL_BOXES = 10
 class Budget:
     amount: float
     is_in_boxes: bool = False
+    sparse: int = 0
+    """How many conflicts a task asks for, unless it is 0."""
 
     @staticmethod
-    def of(store: Store, frames: int | None = None, boxes: int | None = None) -> "Budget":
-        """The queue's, from the settings unless one is given."""
+    def of(
+        store: Store, frames: int | None = None, boxes: int | None = None, sparse: int | None = None
+    ) -> "Budget":
+        """The queue's. What is None comes from the settings."""
+        queue = store.settings.queue
         if frames is not None and boxes is not None:
             raise HealLabelError("Give a budget either in frames or in boxes.")
+        if not 0 <= (sparse := queue.sparse if sparse is None else sparse) <= MAX_QUESTIONS:
+            raise HealLabelError(f"A sparse task asks for 1 to {MAX_QUESTIONS} conflicts.")
         if frames is None and boxes is None:
-            frames, boxes = store.settings.queue.size, store.settings.queue.boxes or None
-        return Budget(frames or 0) if boxes is None else Budget(boxes, is_in_boxes=True)
+            frames, boxes = queue.size, queue.boxes or None
+        return Budget((frames or 0) if boxes is None else boxes, boxes is not None, sparse)
 
 
 def choose(
@@ -100,21 +109,21 @@ def _empty_batch(
     store: Store, budget: Budget, queued: Sequence[str], scorer: Scorer | None, problems: list[str]
 ) -> Batch:
     usual_cost, cost_of = (
-        _costs(store, scorer, problems) if budget.is_in_boxes else (1, lambda _: 1)
+        _costs(store, scorer, budget.sparse, problems) if budget.is_in_boxes else (1, lambda _: 1)
     )
     if not store.settings.selection.distinct:
         return Batch(budget.amount, cost_of, usual_cost)
     # The scores cannot yet tell that a place is well known if the model has not learnt from it.
     learnt_up_to = max(models.revisions_of(store, models.current(store)), default=0)
     fresh, learnt = labels.frames_after_and_up_to(store, learnt_up_to)
-    signature_of = partial(_signature, store)
+    look = partial(signature_of, store)
     return Batch(
         budget.amount,
         cost_of,
         usual_cost,
-        signature_of,
-        fresh=list(map(signature_of, [*fresh[-_MOST_FRESH:], *queued])),
-        learnt=list(map(signature_of, [*learnt, *fresh[:-_MOST_FRESH]][-_MOST_LEARNT:])),
+        look,
+        fresh=list(map(look, [*fresh[-_MOST_FRESH:], *queued])),
+        learnt=list(map(look, [*learnt, *fresh[:-_MOST_FRESH]][-_MOST_LEARNT:])),
     )
 
 
@@ -129,7 +138,7 @@ def usual_boxes(store: Store) -> float:
 
 
 def _costs(
-    store: Store, scorer: Scorer | None, problems: list[str]
+    store: Store, scorer: Scorer | None, sparse: int, problems: list[str]
 ) -> tuple[float, Callable[[str], float]]:
     """In boxes: the usual, and each frame's. Even an empty frame takes a look."""
     usual = usual_boxes(store)
@@ -139,12 +148,15 @@ def _costs(
         problems.extend(scorer.catch_up([frame_id]) if scorer else [])
         if not scores.is_current(store, frame_id):
             return usual
-        return max(float(evidence.get(store, frame_id).counts.sum()), 1)
+        found = evidence.get(store, frame_id)
+        if sparse:  # it asks about unlikely objects too
+            return min(sparse, max(len(pair_up(*found.views())), 1))
+        return max(float(found.counts.sum()), 1)
 
-    return usual, cost_of
+    return sparse if sparse and scorer else usual, cost_of
 
 
-def _signature(store: Store, frame_id: str) -> Floats:
+def signature_of(store: Store, frame_id: str) -> Floats:
     if (known := evidence.find_signature(store, frame_id)) is not None:
         return known
     frame = frames.get(store, frame_id)

@@ -10,7 +10,7 @@ import numpy as np
 from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds.cloud import Cloud
-from heal_label.formats.destination import filled
+from heal_label.formats.destination import PARTIAL_LABELS, filled
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
@@ -23,6 +23,7 @@ from heal_label.progress import Progress
 from heal_label.workspace import cameras, exports, frames, labels, scores
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.labels import Revision
+from heal_label.workspace.listing import LABELLED
 from heal_label.workspace.store import Store
 
 _SPLITS = "train", "val"
@@ -40,6 +41,7 @@ class Options:
     split: str | None
     coordinates: str
     class_map: Mapping[str, str]
+    partial: bool
 
 
 def export(store: Store, folder: Path, options: Options, progress: Progress) -> Exported:
@@ -50,11 +52,13 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     ):
         if value not in choices:
             raise HealLabelError(f"Use {' or '.join(choices)} as the {name}, not {value!r}.")
+    if options.partial and options.predictions:
+        raise HealLabelError("Export either the partial labels or predictions.")
     report, splits = Exported(str(folder)), [options.split] if options.split else (*_SPLITS, "gap")
     frame_ids, content = (
         _predictions(store, options.split)
         if options.predictions
-        else _labels(store, splits, report)
+        else _labels(store, splits, options.partial, report)
     )
     writer, names, frame_of_cloud = WRITERS[options.format], exports.names(store), {}
 
@@ -73,16 +77,17 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
                 "split": frame.split,
                 "path": frame.path,
             }
-            listing.append(
-                origin | {"region": revision.region.corners_xy_m, "classes": revision.classes}
-            )
+            known = {"region": revision.region.corners_xy_m, "classes": revision.classes}
+            rejected = {"rejected": revision.rejected.geometry.tolist()} if options.partial else {}
+            listing.append(origin | known | rejected)
         report.frames = len(listing)
         if not listing:
             raise HealLabelError("\n".join(report.problems))
         exports.remember_clouds(store, frame_of_cloud, options.coordinates == "workspace")
+        exports.remember_partial(store, frame_of_cloud.values() if options.partial else [])
 
-    kind = f"{options.format} {'predictions' if options.predictions else 'labels'}"
-    with filled(folder, kind) as (staging, listing):
+    kind = "predictions" if options.predictions else PARTIAL_LABELS if options.partial else "labels"
+    with filled(folder, f"{options.format} {kind}") as (staging, listing):
         writer.write(staging, outgoing(listing))
         write_image_sets(
             staging, {x: [y["name"] for y in listing if y["split"] == x] for x in _SPLITS}
@@ -90,12 +95,21 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     return report
 
 
-def _labels(store: Store, splits: Sequence[str], report: Exported) -> tuple[list[str], _Content]:
-    """No format can say "unknown", so a frame is left out if it lacks a class that others have."""
-    ids = [id_ for split in splits for id_ in labels.current_ids(store, split)]
-    revisions = {x.frame: x for x in (labels.get(store, id_) for id_ in ids)}
-    if not revisions:
+def _labels(
+    store: Store, splits: Sequence[str], partial: bool, report: Exported
+) -> tuple[list[str], _Content]:
+    """No format can say "unknown". So partial labels go apart, and each needs every class."""
+    ids = [id_ for split in splits for id_ in labels.current_ids(store, split, with_partial=True)]
+    revisions = {x.frame: x for x in (labels.get(store, y) for y in ids) if x.is_partial == partial}
+    report.partial_left_out = 0 if partial else len(ids) - len(revisions)
+    if not ids:
         raise HealLabelError("There are no labels to export yet. Run `heal-label pull` first.")
+    if not revisions:
+        raise HealLabelError(
+            "No label is partial. Leave out --partial."
+            if partial
+            else "Every label is partial, and would pass as complete. To have them, add --partial."
+        )
     asked = {name for revision in revisions.values() for name in revision.classes}
     report.unlabelled_classes = [x for x in store.settings.classes if x not in asked]
 
@@ -115,7 +129,7 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
     """The pre-annotations that each frame would get now."""
     source, states = views.current(store), frames.states_in_recording_order(store)
     # Labelled frames only on request: if the export came back, it would replace their labels.
-    unwanted = {"missing"} if split else {"missing", "labelled"}
+    unwanted = {"missing"} if split else {"missing", *LABELLED}
     present = (frames.get(store, id_) for id_, state in states.items() if state not in unwanted)
     # And so are validation frames, whose labels must not start from the model's boxes.
     wanted = [x.id for x in present if x.split == split or (not split and x.split != "val")]

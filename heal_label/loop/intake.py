@@ -47,6 +47,7 @@ class Options:
     sequence: str | None = None
     topic: str | None = None
     stride: int = 1
+    partial: bool = False
 
 
 class Intake:

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera, read_camera
+from heal_label.formats.destination import is_in_partial_export
 from heal_label.formats.files import folded
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.finding import Finder
@@ -17,7 +19,8 @@ from heal_label.formats.labels.records import Labels
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.region import Region
 from heal_label.loop.reports import Added
-from heal_label.workspace import labels
+from heal_label.selection.questions import rejected
+from heal_label.workspace import exports, labels
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.store import Store
 
@@ -34,6 +37,7 @@ class LabelImport:
         scans: Sequence[tuple[Path, str]],
         class_map: Mapping[str, str],
         labelled_for: Sequence[str] | None,
+        is_partial: bool,
         report: Added,
     ) -> None:
         """`scans` are the folder and the name of each frame to come."""
@@ -41,7 +45,9 @@ class LabelImport:
         self._spelt = ClassNames(store.settings.classes, class_map)
         self._claims = Counter(self._claim(*scan) for scan in scans)
         self._taken: dict[str, tuple[Path, Boxes]] = {}
-        self._is_told = labelled_for is not None
+        self._is_told, self._is_partial = labelled_for is not None, is_partial
+        self._sent_out_partial = exports.sent_out_partial(store)
+        self._is_in_partial_export = cache(is_in_partial_export)
         self._asked = [self._spelt(x) for x in labelled_for or self._classes_asked(scans)]
 
     def read(self, scans: Path, name: str, camera: Camera | None) -> Labels:
@@ -87,14 +93,23 @@ class LabelImport:
         revision = labels.Revision(
             frame.id, boxes, region, unique, source, based_on, image_notes=given.image_notes
         )
+        base = history[max(history)] if history else None
+        # Other tools cannot say that a label is partial, and what went out so comes back so.
+        is_back = base and base.is_partial and frame.id in self._sent_out_partial
+        if self._is_partial or is_back or self._is_in_partial_export(given.place):
+            gone = rejected(base.rejected, boxes) if base and not was_moved else Boxes()
+            revision = replace(revision, is_partial=True, rejected=gone)
 
         report, ours = self._report, self._store.settings.classes
         for name in (x for x in cuboids.labels if x not in ours):
             report.unknown_classes[name] = report.unknown_classes.get(name, 0) + 1
-        if was_moved or _is_news(revision, list(history.values()), self._is_told):
+        if was_moved or _is_news(
+            revision, list(history.values()), self._is_told or self._is_partial
+        ):
             labels.append(self._store, revision)
             report.labelled += 1
-            report.validation += frame.split == "val"
+            report.partial += revision.is_partial
+            report.validation += frame.split == "val" and not revision.is_partial
             report.overruled += bool(others) and others[-1] is history[max(history)]
             report.tilted_boxes += int((cuboids.tilts_deg > _TILTED_DEG).sum())
             lacking = {*report.unlabelled_classes, *set(ours).difference(classes)}
@@ -126,10 +141,8 @@ def _is_news(revision: labels.Revision, history: Sequence[labels.Revision], is_t
     is_from_same_file = latest.source == revision.source
     if alike[-1] is not latest:
         return is_from_same_file  # it has been changed back
-    claims_otherwise = (
-        set(revision.classes) != set(latest.classes) or revision.region != latest.region
-    )
-    return claims_otherwise and (is_told or is_from_same_file)
+    new, old = ((set(x.classes), x.region, x.is_partial) for x in (revision, latest))
+    return new != old and (is_told or is_from_same_file)
 
 
 def _are_alike(first: Boxes, second: Boxes) -> bool:

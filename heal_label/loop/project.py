@@ -10,7 +10,9 @@ from heal_label.workspace import tasks
 from heal_label.workspace.overview import PROJECT_FACT
 from heal_label.workspace.store import Store
 
-_TOKEN_FACT, _CLASSES_FACT = "project_token", "project_classes"
+_TOKEN_FACT, _CLASSES_FACT, _PAGE_FACT = "project_token", "project_classes", "project_page"
+_PAGE_VERSION = 2
+"""Raise it when tasks need something new of their page, so that older projects get that."""
 
 
 def exists(store: Store) -> bool:
@@ -28,10 +30,11 @@ def open_for_push(store: Store, tool: AnnotationTool, start_anew: bool) -> str:
     address = open_existing(store, tool)
     # A class is never taken away, since annotations and frozen boxes may still use it.
     classes = list(dict.fromkeys([*store.fact(_CLASSES_FACT), *store.settings.classes]))
-    if classes != store.fact(_CLASSES_FACT):
+    if (classes, _PAGE_VERSION) != (store.fact(_CLASSES_FACT), store.fact(_PAGE_FACT)):
         tool.set_classes(classes)
         with store.db:
             store.set_fact(_CLASSES_FACT, classes)
+            store.set_fact(_PAGE_FACT, _PAGE_VERSION)
     return address
 
 
@@ -59,4 +62,5 @@ def _create(store: Store, tool: AnnotationTool) -> None:
         tasks.forget_project(store)
         store.set_fact(PROJECT_FACT, project)
         store.set_fact(_CLASSES_FACT, store.settings.classes)
+        store.set_fact(_PAGE_FACT, _PAGE_VERSION)
         store.set_fact(_TOKEN_FACT, None)

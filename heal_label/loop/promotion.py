@@ -39,7 +39,9 @@ def verdict_on(
         after, before = both(held_out)
         if not math.isnan(after.mean_ap()):  # else they have no box that counts
             objection = objection_to(after, before, is_held_out=True) if before else None
-            return Verdict(objection, Metrics.of(after), Metrics.of(before) if before else None)
+            return Verdict(
+                objection, Metrics.of(after, before), Metrics.of(before) if before else None
+            )
     if old is None:
         return Verdict()
     # What it has learnt from cannot show that it is better, but can show that it is broken.

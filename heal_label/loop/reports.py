@@ -14,6 +14,8 @@ class Added:
     labelled: int = 0
     validation: int = 0
     """Of the labelled frames, those of the validation split."""
+    partial: int = 0
+    """And those that count as partly labelled."""
     reserved: int = 0
     """Of the new frames without labels, those that were set aside for validation."""
     labelled_in_gaps: int = 0
@@ -61,6 +63,11 @@ class Pulled:
     labels: int = 0
     boxes: int = 0
     doubtful_boxes: int = 0
+    partial: int = 0
+    """Of the labels."""
+    rejected_boxes: int = 0
+    unchecked_boxes: int = 0
+    """A model's, which were left as they were in tasks that are partly done, and do not count."""
     skipped: int = 0
     deleted: int = 0
     retracted: int = 0
@@ -104,6 +111,8 @@ class Trained:
     """Both on the validation frames, if there are any."""
     objection: str | None
     """Why the new model has not become the current one."""
+    mined_boxes: int | None = None
+    """The teacher's, if some labels were partial. They are model-labelled, and in no label."""
 
 
 @dataclass
@@ -119,6 +128,7 @@ class Cycled:
 class Exported:
     folder: str
     frames: int = 0
+    partial_left_out: int = 0
     unlabelled_classes: list[str] = field(default_factory=list)
     """The workspace's classes that no frame was labelled for, and that the export thus lacks."""
     problems: list[str] = field(default_factory=list)

@@ -9,13 +9,15 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.files import is_plain
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors, views
+from heal_label.selection.questions import rejected
 from heal_label.workspace import decisions, frames, labels, scores
 from heal_label.workspace.decisions import Kind
 from heal_label.workspace.frames import Frame
+from heal_label.workspace.listing import LABELLED
 from heal_label.workspace.overview import DECIDED_FACT
 from heal_label.workspace.store import Store
 
-ACCEPT, NONE = "accept", "none"
+ACCEPT, NONE, PARTIAL, COMPLETE = "accept", "none", "partial", "complete"
 EDITED, _CONFIRMED = "Edited by a reviewer", "Confirmed by a reviewer"
 
 
@@ -26,8 +28,19 @@ def detections_to_show(store: Store, frame: Frame) -> views.Views | None:
     return scores.find_detections(store, frame.id)
 
 
-def save(store: Store, frame_id: str, boxes: Boxes, based_on: int | None, source: str) -> int:
-    """Make these boxes the label. Returns the id of the revision."""
+def save(
+    store: Store,
+    frame_id: str,
+    boxes: Boxes,
+    based_on: int | None,
+    source: str,
+    is_partial: bool | None = None,
+    offered: Boxes | None = None,
+) -> int:
+    """Make these boxes the label, by default as whole as its base. Returns the revision's id.
+
+    `offered` are the pre-annotations that they were made from.
+    """
     frame, boxes = frames.get(store, frame_id), Boxes(boxes.geometry, boxes.labels)
     base = None if based_on is None else labels.get(store, based_on)
     asked = base.classes if base else store.settings.classes
@@ -44,6 +57,9 @@ def save(store: Store, frame_id: str, boxes: Boxes, based_on: int | None, source
         image_notes=base.notes_for(boxes) if base else None,
         is_reviewed=True,
     )
+    if base and base.is_partial if is_partial is None else is_partial:
+        shown = Boxes.concatenate([base.boxes, base.rejected]) if base else offered or Boxes()
+        revision = replace(revision, is_partial=True, rejected=rejected(shown, boxes))
     with store.transaction():
         decision, revision_id = decisions.of_frame(store, frame_id), labels.append(store, revision)
         if source == EDITED and decision and decision.kind is Kind.BACK and not decision.task:
@@ -52,14 +68,14 @@ def save(store: Store, frame_id: str, boxes: Boxes, based_on: int | None, source
 
 
 def decide(store: Store, frame_id: str, decision: str, note: str = "") -> None:
-    """`decision` is a `Kind`, `ACCEPT`, or `NONE` to take the frame's last one back."""
+    """`decision` is a `Kind`, `ACCEPT`, `PARTIAL`, `COMPLETE`, or `NONE` to take one back."""
     frame, state = frames.get(store, frame_id), frames.state_of(store, frame_id)
-    if decision not in (*Kind, ACCEPT, NONE):
-        raise HealLabelError(f"A decision is {', '.join([*Kind, ACCEPT])} or {NONE}.")
+    if decision not in (*(known := [*Kind, ACCEPT, PARTIAL, COMPLETE]), NONE):
+        raise HealLabelError(f"A decision is {', '.join(known)} or {NONE}.")
     if objection := _objection(frame, state, decision, note := note.strip()):
         raise HealLabelError(objection)
-    if decision == ACCEPT:
-        _accept(store, frame)
+    if decision in (ACCEPT, PARTIAL, COMPLETE):
+        _accept(store, frame, None if decision == ACCEPT else decision == PARTIAL)
         return
     with store.transaction():
         if decision == NONE:
@@ -85,12 +101,14 @@ def _take_back(store: Store, frame: Frame) -> None:
 
 def _objection(frame: Frame, state: str, decision: str, note: str) -> str | None:
     if decision == Kind.BACK:
-        if state != "labelled":
+        if state not in LABELLED:
             return f"{frame.name} has no label to send back."
         return None if note and is_plain(note) else "Say in one line what the annotator should fix."
     if note:
         return "Only a frame that is sent back takes a note."
-    if decision in (Kind.FIRST, Kind.NEVER) and state == "labelled":
+    if decision in (PARTIAL, COMPLETE) and state not in LABELLED:
+        return f"{frame.name} has no label to call {decision}."
+    if decision in (Kind.FIRST, Kind.NEVER) and state in LABELLED:
         return f"{frame.name} is labelled already. To have it looked at again, send it back."
     if decision == Kind.FIRST and frame.split == "gap":
         return f"{frame.name} is too near a validation frame to be trained on."
@@ -109,10 +127,10 @@ def source_of_accepted(store: Store, frame: Frame) -> str:
     return labels.ACCEPTED
 
 
-def _accept(store: Store, frame: Frame) -> None:
+def _accept(store: Store, frame: Frame, is_partial: bool | None) -> None:
     source, label_id = source_of_accepted(store, frame), labels.current_id(store, frame.id)
     if label_id is None:
         boxes = views.pre_annotations(store, scores.detections(store, frame.id))
     else:
         boxes = labels.get(store, label_id).boxes
-    save(store, frame.id, boxes, label_id, source)
+    save(store, frame.id, boxes, label_id, source, is_partial)

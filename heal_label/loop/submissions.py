@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.loop.annotation_tool import Outcome, Submission
 from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
+from heal_label.selection.questions import rejected, untouched
 from heal_label.workspace import frames, labels, scores, tasks
 from heal_label.workspace.labels import Revision
 from heal_label.workspace.store import Store
@@ -33,7 +36,12 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     history = labels.history(store, task.frame, with_overruled=True)
     own = [id_ for id_, x in history.items() if x.task == task.key]
     base = max([task.based_on or 0, *(id_ for id_ in own if not history[id_].is_overruled)])
-    echoed = max((id_ for id_, x in reviews.items() if id_ > base and x == boxes), default=0)
+    shown = history.get(latest.review or 0, task)
+    is_partial = shown.is_partial if latest.is_partial is None else latest.is_partial
+    alike = (
+        id_ for id_, x in reviews.items() if (x, history[id_].is_partial) == (boxes, is_partial)
+    )
+    echoed = max((id_ for id_ in alike if id_ > base), default=0)
     began_from = echoed or latest.review or task.based_on or 0
     if is_overruled := began_from < _last_correction(store, task, history):
         tasks.set_written(store, task.key, None)
@@ -45,21 +53,37 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     # A class that was added after the push has its button in every task.
     classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
     revision = Revision(
-        task.frame, boxes, task.region, classes, latest.source, seconds=latest.seconds
+        task.frame,
+        boxes,
+        task.region,
+        classes,
+        latest.source,
+        doubtful=doubtful,
+        seconds=latest.seconds,
     )
+    if is_partial:
+        earlier = history[began_from].rejected if began_from else Boxes()
+        asked = Boxes.concatenate([shown.boxes.of_classes(task.classes), earlier])
+        revision = replace(revision, is_partial=True, rejected=rejected(asked, boxes))
+        if not (began_from or task.is_partial):
+            revision = _without_the_unchecked(revision, task, latest)
+    kept = len(revision.boxes)
     if began_from:
         revision = _with_what_was_not_shown(revision, history[began_from], task)
     # A task's stamp also moves when someone else skips it, and that is no new label.
-    if own and (history[own[-1]].boxes, history[own[-1]].source) == (revision.boxes, latest.source):
+    if own and _says_the_same(history[own[-1]], revision):
         return
-    revision = replace(revision, task=task.key, doubtful=doubtful, is_overruled=is_overruled)
+    revision = replace(revision, task=task.key, is_overruled=is_overruled)
     labels.append(store, replace(revision, based_on=max(base, began_from) or None))
     if is_overruled:
         report.overruled.append(place)
     else:
         report.labels += 1
-        report.boxes += len(boxes)
+        report.boxes += kept
         report.doubtful_boxes += len(doubtful)
+        report.partial += is_partial
+        report.rejected_boxes += len(revision.rejected)
+        report.unchecked_boxes += len(boxes) - kept
 
 
 def retract(store: Store, task: Task, source: str, report: Pulled) -> None:
@@ -97,6 +121,19 @@ def _last_correction(store: Store, task: Task, history: Mapping[int, Revision]) 
         return asked_after > (task.based_on or 0) and not revision.is_overruled
 
     return max((id_ for id_, x in history.items() if is_correction(x)), default=0)
+
+
+def _without_the_unchecked(revision: Revision, task: Task, submission: Submission) -> Revision:
+    """Whoever stops halfway has not looked at all of the model's boxes."""
+    is_checked = np.array([x.is_checked for x in submission.boxes], bool)
+    rows = np.flatnonzero(is_checked | ~untouched(revision.boxes, task.boxes)).tolist()
+    doubtful = [rows.index(x) for x in revision.doubtful]
+    return replace(revision, boxes=revision.boxes[rows], doubtful=doubtful)
+
+
+def _says_the_same(first: Revision, second: Revision) -> bool:
+    one, other = ((x.boxes, x.source, x.is_partial, x.rejected) for x in (first, second))
+    return one == other
 
 
 def _with_what_was_not_shown(revision: Revision, base: Revision, task: Task) -> Revision:

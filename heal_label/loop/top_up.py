@@ -43,7 +43,7 @@ def top_up(
         unseen = [x for x in frame_ids[:count] if _gets_pre_annotations(store, x)]
         if unseen and overview.can_score(store):
             problems.extend(Scorer(store).catch_up(unseen, progress))
-        attempt = partial(prepare, store)
+        attempt = partial(prepare, store, sparse=budget.sparse)
         new.extend(successes(store, attempt, frame_ids, count, problems, progress, "Drawing"))
 
     draw(called_for, len(called_for))

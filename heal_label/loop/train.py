@@ -7,12 +7,14 @@ from pathlib import Path
 
 from heal_label.detection.detector import Detector, Recipe
 from heal_label.detection.example import Example
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pasting import Bank
+from heal_label.detection.teacher import Teacher
 from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.bank import read_bank
 from heal_label.geometry.boxes import Boxes
 from heal_label.lazy import LazySequence
-from heal_label.loop import detectors
+from heal_label.loop import detectors, teaching
 from heal_label.loop.promotion import verdict_on
 from heal_label.loop.reports import Trained
 from heal_label.progress import Progress
@@ -40,6 +42,9 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
     restart = settings.restart if options.restart is None else options.restart
     start = models.first(store) if restart else current
     round_number = models.next_round(store)
+    current_ids = labels.current_ids(store, "train")
+    is_sparse = not labels.partial_ids(store).isdisjoint(current_ids)
+    has_teacher = is_sparse and settings.teacher
     recipe = Recipe(
         epochs=options.epochs or settings.epochs,
         learning_rate=settings.learning_rate if start else settings.scratch_learning_rate,
@@ -47,24 +52,32 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
         seed=store.settings.seed + round_number,
         minutes=options.minutes or (0 if options.epochs or options.steps else settings.minutes),
         steps=options.steps or 0,
+        student=is_sparse and (settings.student or settings.fusion),
+        fusion=is_sparse and settings.fusion,
     )
     bank_path = options.bank or (
         store.root / Path(settings.bank).expanduser() if settings.bank else None
     )
     origin = start.path if start else f"the preset {store.settings.preset}"
     method = asdict(recipe) | {"bank": bank_path and store.stored_path(bank_path)}
+    method["teacher"] = has_teacher and {"unlabelled": settings.unlabelled}
 
-    revision_ids, is_resumed = _begin(store, [origin, method, store.settings.classes])
+    pool = teaching.draw_unlabelled(store, len(current_ids), recipe.seed) if has_teacher else []
+    plan = [origin, method, store.settings.classes]
+    revision_ids, unlabelled, is_resumed = _begin(store, plan, current_ids, pool)
     examples = LazySequence(lambda id_: labels.example(store, id_), revision_ids)
     sample = (examples[i] for i in spread_out(range(len(examples)))[:_FRAMES_FOR_THE_BANK])
     bank = own = _objects_of(store, sample)
     if bank_path:
         bank += _outside_bank(bank_path, store.settings.classes)
     untrained = detectors.load_model(store, start) if start else detectors.first_to_train(store)
+    learner = untrained.with_anchors_for(own.boxes)
+    if has_teacher:
+        lessons: Lessons = teaching.teacher_for(store, learner, revision_ids, unlabelled, bank)
+    else:
+        lessons = Lessons(examples, bank)
     try:
-        detector = untrained.with_anchors_for(own.boxes).trained(
-            examples, recipe, progress, bank, store.root / _SNAPSHOT
-        )
+        detector = learner.trained(lessons, recipe, progress, store.root / _SNAPSHOT)
     except TrainingError:
         (store.root / _SNAPSHOT).unlink(missing_ok=True)
         raise
@@ -73,6 +86,9 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
     verdict = verdict_on(store, detector, old if current else None, revision_ids, progress)
     if current and verdict.old:
         models.set_metrics(store, current, verdict.old)
+    mined = None
+    if isinstance(lessons, Teacher):
+        mined = teaching.record_mined(store, lessons, revision_ids, unlabelled, round_number)
     path = models.add(
         store, detector, round_number, origin, method, revision_ids, verdict.new, verdict.objection
     )
@@ -87,20 +103,22 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
         mean_ap=verdict.new.mean_ap if verdict.new else None,
         mean_ap_before=verdict.old.mean_ap if verdict.old else None,
         objection=verdict.objection,
+        mined_boxes=mined,
     )
 
 
-def _begin(store: Store, plan: object) -> tuple[list[int], bool]:
-    """The labels to learn, and whether they are those of an interrupted training that can go on."""
-    revision_ids, snapshot = labels.current_ids(store, "train"), store.root / _SNAPSHOT
-    plan_text = json.dumps(plan)
+def _begin(
+    store: Store, plan: object, revision_ids: list[int], unlabelled: list[str]
+) -> tuple[list[int], list[str], bool]:
+    """What to learn from, and whether it is that of an interrupted training that can go on."""
+    plan_text, snapshot = json.dumps(plan), store.root / _SNAPSHOT
     unfinished = store.fact(_UNFINISHED_FACT) if snapshot.exists() else None
     if (
         unfinished
         and unfinished["plan"] == plan_text
         and {*unfinished["revisions"]} <= {*revision_ids}
     ):
-        return unfinished["revisions"], True
+        return unfinished["revisions"], unfinished["unlabelled"], True
     if not revision_ids:
         raise TrainingError(
             "There are no training labels yet. Label some tasks and run `heal-label pull`, or add "
@@ -109,8 +127,9 @@ def _begin(store: Store, plan: object) -> tuple[list[int], bool]:
     snapshot.parent.mkdir(exist_ok=True)
     snapshot.unlink(missing_ok=True)
     with store.db:
-        store.set_fact(_UNFINISHED_FACT, {"plan": plan_text, "revisions": revision_ids})
-    return revision_ids, False
+        begun = {"plan": plan_text, "revisions": revision_ids, "unlabelled": unlabelled}
+        store.set_fact(_UNFINISHED_FACT, begun)
+    return revision_ids, unlabelled, False
 
 
 def _objects_of(store: Store, examples: Iterable[Example]) -> Bank:

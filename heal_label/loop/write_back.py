@@ -10,10 +10,10 @@ from heal_label.workspace.store import Store
 def write_back(store: Store, tool: AnnotationTool, report: Pulled) -> None:
     """Only straight after a pull, since it replaces what an annotator has submitted."""
     for key, remote_id, stamp, revision_id in tasks.behind_their_reviews(store):
-        task = tasks.get(store, key)
-        boxes = labels.get(store, revision_id).boxes.of_classes(task.classes)
+        task, label = tasks.get(store, key), labels.get(store, revision_id)
+        boxes = label.boxes.of_classes(task.classes)
         try:
-            if not tool.write_back(remote_id, stamp, task, revision_id, boxes):
+            if not tool.write_back(remote_id, stamp, task, revision_id, boxes, label.is_partial):
                 continue  # the next pull takes the change first
         except HealLabelError as problem:
             report.problems.append(str(problem))

@@ -76,12 +76,22 @@ def task_view(points: Points, boxes: Boxes) -> BevView:
 
 
 def draw_bev(
-    scan: Scan, view: BevView, marked: Sequence[Boxes] = (), dot_px: int = 3
+    scan: Scan,
+    view: BevView,
+    marked: Sequence[Boxes] = (),
+    dot_px: int = 3,
+    only_marked: bool = False,
 ) -> Image.Image:
-    """All outside the region is grey. Each of `marked` gets a ring and a letter."""
+    """Each of `marked` gets a ring and a letter. What is not to be labelled is grey."""
+    geometry = Boxes.concatenate(boxes[:1] for boxes in marked).geometry
+    centres_px = view.to_pixels(geometry[:, :2])
+    radii_px = (np.hypot(geometry[:, 3], geometry[:, 4]) / 2 + 0.7) * view.pixels_per_m
     backdrop = Image.new("L", view.size_px, OUTSIDE)
     draw = ImageDraw.Draw(backdrop)
-    if scan.region.corners_xy_m:
+    if only_marked:
+        for centre_px, radius_px in zip(centres_px.tolist(), radii_px, strict=True):
+            draw.circle(centre_px, radius_px, INSIDE)
+    elif scan.region.corners_xy_m:
         draw.polygon(view.to_pixels(scan.region.corners).ravel().tolist(), fill=INSIDE)
     text_px = max(view.size_px) // 80
     draw.fontmode = "1"  # blending would mix palette entries
@@ -100,9 +110,6 @@ def draw_bev(
 
     draw = ImageDraw.Draw(picture := in_colour(pixels))
     draw.fontmode = "1"
-    geometry = Boxes.concatenate(boxes[:1] for boxes in marked).geometry
-    centres_px = view.to_pixels(geometry[:, :2])
-    radii_px = (np.hypot(geometry[:, 3], geometry[:, 4]) / 2 + 0.7) * view.pixels_per_m
     for index, (column, row) in enumerate(letter_places(centres_px, radii_px + text_px)):
         centre_px, radius_px = centres_px[index], radii_px[index]
         draw.ellipse([*(centre_px - radius_px), *(centre_px + radius_px)], outline=MARK, width=3)

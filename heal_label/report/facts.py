@@ -1,11 +1,14 @@
 """The figures of the real loop."""
 
+import itertools
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from heal_label.detection.evaluation import in_3d_by_class_and_range
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
+from heal_label.selection.questions import untouched
 from heal_label.simulation.plan import Point
 from heal_label.workspace import labels, models, tasks
 from heal_label.workspace.store import Store
@@ -31,13 +34,12 @@ class Work:
         return self.offered - self.untouched - self.adjusted
 
     def count(self, offered: Boxes, label: Boxes) -> None:
-        is_same = (offered.geometry[:, None] == label.geometry).all(2)
-        is_same &= offered.labels[:, None] == label.labels
+        is_same = untouched(offered, label)
         overlapping = iou_bev(offered.geometry, label.geometry) > SAME_OBJECT_IOU
         self.frames += 1
         self.offered += len(offered)
-        self.untouched += int(is_same.any(1).sum())
-        self.adjusted += int((overlapping.any(1) & ~is_same.any(1)).sum())
+        self.untouched += int(is_same.sum())
+        self.adjusted += int((overlapping.any(1) & ~is_same).sum())
         self.drawn += int((~overlapping.any(0)).sum())
 
 
@@ -50,6 +52,8 @@ def work_by_round(store: Store) -> list[Work]:
     work, seconds = dict[int | None, Work](), dict[int | None, list[float]]()
     for revision in (labels.get(store, id_) for (id_,) in rows):
         task = tasks.get(store, revision.task or "")
+        if revision.is_partial and not task.is_partial:  # it was left unfinished
+            continue
         work.setdefault(task.round, Work(task.round)).count(task.boxes, revision.boxes)
         if revision.seconds:
             seconds.setdefault(task.round, []).append(revision.seconds)
@@ -72,12 +76,26 @@ def rounds_so_far(store: Store) -> list[tuple[Point, int]]:
                 model.metrics.mean_ap,
                 dict(zip(classes, map(int, counts), strict=True)),
                 in_3d_by_class_and_range(model.metrics.average_precisions),
+                problem=model.objection and f"It was not used, as its {model.objection}.",
             )
             found.append((point, model.metrics.frames))
     return found
 
 
-def verdict(frames: list[float], maps: list[float], doubt: float | None = None) -> str:
+def own_verdict(store: Store) -> str:
+    """By each training's own comparison, since the validation frames grow from round to round."""
+    frames, gains = [0], []
+    for model in models.every(store):
+        if not model.objection:
+            if model.metrics and model.metrics.gain is not None:
+                gains.append(model.metrics.gain)
+                frames.append(model.frames)
+            else:
+                frames, gains = [model.frames], []
+    return verdict(frames, list(itertools.accumulate(gains, initial=0.0)))
+
+
+def verdict(frames: Sequence[float], maps: Sequence[float], doubt: float | None = None) -> str:
     """Whether the last rounds have paid. `doubt` is the spread between seeds, if it is known."""
     if len(maps) < 2:
         return "It takes two judged rounds to tell whether labelling still pays."

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -12,19 +13,20 @@ from matplotlib.figure import Figure
 from heal_label.errors import HealLabelError
 from heal_label.formats.files import replacing
 from heal_label.loop import detectors
+from heal_label.loop.choosing import signature_of
 from heal_label.loop.score import compare_views
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.conflict import draw_conflict
 from heal_label.report import facts, plots
+from heal_label.selection.batch import Batch
 from heal_label.selection.explanation import MIN_SHARE, Conflict
 from heal_label.simulation.plan import FOLDER, LATEST_FACT, Curves, read_curves
 from heal_label.simulation.summary import Stage, stages
 from heal_label.templates import TEMPLATES
-from heal_label.workspace import frames, labels, overview, scores, tasks
-from heal_label.workspace.overview import QueueEntry
+from heal_label.workspace import evidence, frames, labels, overview, scores, tasks
 from heal_label.workspace.store import Store
 
-_PICTURES, _CONFLICTS = 6, 3
+_PICTURES, _CANDIDATES, _CONFLICTS = 6, 300, 3
 
 
 def write_report(store: Store, path: Path) -> None:
@@ -32,7 +34,7 @@ def write_report(store: Store, path: Path) -> None:
     own: Curves = {"This workspace": [point for point, _ in judged]} if judged else {}
     latest = store.fact(LATEST_FACT)
     simulated = read_curves(store.root / FOLDER / latest) if latest else {}
-    final = {name: stages(points)[-1] for name, points in simulated.items()}
+    final = _at_a_common_round(simulated)
     counts = {
         "Training labels": labels.box_counts(store, labels.current_ids(store, "train")),
         "Validation labels": labels.box_counts(store, labels.current_ids(store, "val")),
@@ -50,6 +52,8 @@ def write_report(store: Store, path: Path) -> None:
         status=overview.status(store),
         classes=classes,
         own=_section(own, classes),
+        own_verdict=facts.own_verdict(store),
+        final=final,
         validation_sizes=sorted({size for _, size in judged}),
         simulated=_section(simulated, classes),
         balance=balance and _svg(plots.class_balance(balance, classes)),
@@ -69,18 +73,25 @@ def _section(curves: Curves, classes: Sequence[str]) -> dict[str, object] | None
         "curves": _svg(plots.learning_curves(curves)),
         "by_class": _svg(plots.curves_by_class(curves, classes)),
         "stages": steps,
+        "problems": [(name, x) for name, points in curves.items() for x in points if x.problem],
         "verdicts": {name: _verdict(x) for name, x in steps.items()},
     }
+
+
+def _at_a_common_round(curves: Curves) -> dict[str, Stage]:
+    side_by_side = list(zip(*map(stages, curves.values()), strict=False))
+    return dict(zip(curves, side_by_side[-1], strict=True)) if curves else {}
 
 
 def _verdict(steps: Sequence[Stage]) -> str:
     return facts.verdict([x.frames for x in steps], [x.map for x in steps], steps[-1].spread)
 
 
-def _most_uncertain(store: Store) -> list[tuple[QueueEntry, str, list[Conflict]]]:
-    shown = []
-    for entry in (x for x in overview.queue(store, _PICTURES) if x.score is not None):
-        frame = frames.get(store, entry.frame)
+def _most_uncertain(store: Store) -> list[tuple[str, float, str, list[Conflict]]]:
+    """By HeAL, which the pictures show, whatever the strategy."""
+    shown, batch = [], Batch(_PICTURES, signature_of=partial(signature_of, store))
+    batch.offer_all(evidence.most_conflicted(store, _CANDIDATES))
+    for frame in (frames.get(store, x) for x in batch.filled()):
         region = frame.region_within(detectors.region(store))
         with suppress(HealLabelError):  # `status` tells of files that have gone
             scan = Scan.of(frames.load_points_within(store, frame, region), region)
@@ -89,8 +100,8 @@ def _most_uncertain(store: Store) -> list[tuple[QueueEntry, str, list[Conflict]]
             draw_conflict(scan, heal.mixtures, conflicts).save(
                 file := io.BytesIO(), "JPEG", quality=85
             )
-            shown.append((entry, _address(file, "jpeg"), conflicts))
-    return shown
+            shown.append((frame.name, heal.value, _address(file, "jpeg"), conflicts))
+    return sorted(shown, key=lambda x: -x[1])
 
 
 def _svg(figure: Figure) -> str:

@@ -63,8 +63,7 @@ class Case:
         inside = points.compress(region.contains(points), axis=0)
         heal = compare_views(*both, inside, settings) if both else None
         if label:
-            passed_over = labels.passed_over(store, label)
-            shown = Example(inside, label.boxes, region, label.classes, passed_over)
+            shown = labels.example_of(store, label, inside)
         else:
             boxes = views.pre_annotations(store, both) if both else Boxes()
             shown = Example(inside, boxes, region, settings.classes)
@@ -88,6 +87,10 @@ class Case:
             camera=camera and camera.moved(frame.placement),
             problem=problem,
         )
+
+    @property
+    def rejected(self) -> Boxes:
+        return self.history[self.label_id].rejected if self.label_id else Boxes()
 
     @property
     def submission(self) -> Revision | None:

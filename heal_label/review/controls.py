@@ -255,6 +255,7 @@ class Controls:
         yield bind("Ctrl+R", "Go back to the annotator's boxes", self._take_submission)
         yield bind("Ctrl+S", "Save", session.save)
         yield bind("Ctrl+A", "Accept the boxes as they are", session.accept)
+        yield bind("Ctrl+P", "Save as partly labelled, or as complete", session.toggle_partial)
         yield bind("Ctrl+F N", "Send first; never send", session.decide, Kind.FIRST, Kind.NEVER)
         yield bind("Ctrl+B", "Send back with a note", self.send_back)
         yield bind("H F1", "Help", lambda: setattr(self, "wants_help", True))

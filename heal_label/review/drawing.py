@@ -23,6 +23,7 @@ from heal_label.selection.mixtures import Mixtures
 Colour = Sequence[int]
 
 BACKGROUND, WHITE, SUBMISSION_COLOUR = (10, 13, 20), (255, 255, 255), (196, 170, 255)
+REJECTED_COLOUR = 140, 140, 140
 RAMPS: dict[Colouring, list[Colour]] = {
     Colouring.INTENSITY: [(50, 40, 120), (40, 160, 150), (200, 225, 60), WHITE],
     Colouring.CONFLICT: [(105, 112, 125), GLOW_COLOUR, (255, 200, 240)],
@@ -100,6 +101,7 @@ def lines(case: Case, editor: Editor, display: Display) -> Iterator[Lines]:
         for label in set(boxes.labels.tolist()):
             yield of(boxes[(boxes.labels == label) & ~is_selected], colour_of(case, label), 2)
         yield of(boxes[is_selected], WHITE, 2.5)
+        yield of(case.rejected, REJECTED_COLOUR, 1.5)
     if Layer.SUBMISSION in layers and submission:
         is_alike = (submission.boxes.geometry[:, None] == boxes.geometry).all(2).any(1)
         yield of(submission.boxes[~is_alike | (Layer.BOXES not in layers)], SUBMISSION_COLOUR, 1.5)

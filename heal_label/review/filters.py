@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from heal_label.errors import HealLabelError
 from heal_label.review.mistakes import Mistake
 from heal_label.selection.explanation import Cause
-from heal_label.workspace.listing import STATES, Filters
+from heal_label.workspace.listing import LABELLED, STATES, Filters
 
 
 def choices(classes: Sequence[str], is_audit: bool) -> dict[str, Sequence[str]]:
     """By the field of `Filters`."""
     return {
-        "state": ["labelled"] if is_audit else STATES,
+        "state": LABELLED if is_audit else STATES,
         "label": classes,
         "cause": list(Mistake) if is_audit else list(Cause),
     }

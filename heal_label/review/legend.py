@@ -7,7 +7,14 @@ from heal_label.rendering.bev import HEIGHT_COLOURS
 from heal_label.rendering.pen import GLOW_COLOUR, VIEW_COLOURS, font
 from heal_label.review.case import Case
 from heal_label.review.display import Colouring, Display, Layer
-from heal_label.review.drawing import BACKGROUND, RAMPS, SUBMISSION_COLOUR, Colour, colour_of
+from heal_label.review.drawing import (
+    BACKGROUND,
+    RAMPS,
+    REJECTED_COLOUR,
+    SUBMISSION_COLOUR,
+    Colour,
+    colour_of,
+)
 
 _ENDS = {
     Colouring.HEIGHT: "Points: low to high",
@@ -24,6 +31,7 @@ def draw_legend(case: Case, display: Display, width_px: int, text_px: int) -> Im
     ]
     if Layer.BOXES in layers:
         entries += [(x, [colour_of(case, x)]) for x in case.classes]
+        entries += [("No object", [REJECTED_COLOUR])] if case.rejected else []
     for layer, colour in zip((Layer.FIRST_VIEW, Layer.SECOND_VIEW), VIEW_COLOURS, strict=True):
         if case.views and layers & {layer, Layer.GAUSSIANS}:
             entries.append((layer, [colour]))

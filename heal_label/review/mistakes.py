@@ -100,7 +100,7 @@ class Inspector:
         self._shown, self._views, self._norms = shown, views, norms
         self._doubts: dict[tuple[bytes, str], list[_Doubt]] = {}
         found = fuse(*views).of_classes(shown.classes) if views else Boxes()
-        self._found = found[shown.region.contains(found.geometry)]
+        self._found = found[shown.region.contains(found.geometry) & (not shown.is_partial)]
         self._found_points = points_in_boxes(shown.points, self._found.geometry).sum(1)
 
     def findings(self, boxes: Boxes) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import permutations
 from pathlib import Path
 
 from heal_label.arrays import Floats
@@ -13,6 +14,7 @@ from heal_label.review.case import Case
 from heal_label.review.editing import Editor
 from heal_label.review.loader import Loader
 from heal_label.review.mistakes import Finding
+from heal_label.selection.questions import untouched
 from heal_label.workspace import decisions, frames, labels, tasks
 from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.listing import Filters, Listing
@@ -99,7 +101,7 @@ class Session:
 
     def save(self) -> None:
         if self.editor.has_changes:
-            self._store_label(reviewing.EDITED)
+            self._store_label(reviewing.EDITED, self.editor.boxes)
         else:
             self.message = "There are no edits to save."
 
@@ -116,7 +118,17 @@ class Session:
             self._reload()
             self.message = _TAKEN_BACK
         else:
-            self._store_label(reviewing.source_of_accepted(self.store, self.case.frame))
+            source = reviewing.source_of_accepted(self.store, self.case.frame)
+            self._store_label(source, self.editor.boxes)
+
+    def toggle_partial(self) -> None:
+        """It saves too. Of a model's boxes, a partial label takes those that were changed."""
+        case, boxes = self.case, self.editor.boxes
+        if case.label_id is None:
+            changed, offered = (x[~untouched(x, y)] for x, y in permutations([boxes, case.boxes]))
+            self._store_label(reviewing.EDITED, changed, True, offered)
+        else:
+            self._store_label(reviewing.EDITED, boxes, not case.history[case.label_id].is_partial)
 
     def decide(self, kind: Kind, note: str = "") -> None:
         """The same decision again, with no note, takes it back."""
@@ -157,12 +169,20 @@ class Session:
         told = [self.message for _ in list(self._pulls) if self.take_news()]
         return told[-1] if told else None
 
-    def _store_label(self, source: str) -> None:
+    def _store_label(
+        self,
+        source: str,
+        boxes: Boxes,
+        is_partial: bool | None = None,
+        offered: Boxes | None = None,
+    ) -> None:
         case, frame_id = self.case, self.case.frame.id
         if case.problem:
             raise HealLabelError(case.problem)
         has_newer = labels.current_id(self.store, frame_id) != case.label_id
-        revision = reviewing.save(self.store, frame_id, self.editor.boxes, case.label_id, source)
+        revision = reviewing.save(
+            self.store, frame_id, boxes, case.label_id, source, is_partial, offered
+        )
         self.editor.saved = self.editor.boxes
         self._reload()
         newer = " A label that came meanwhile is kept, but not used." * has_newer

@@ -6,21 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from heal_label.arrays import Floats
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import iou_3d
-from heal_label.selection.pairing import pair_up
+from heal_label.selection.pairing import merged, pair_up
 
 
 @dataclass(frozen=True)
 class Sightings:
     """What the two views make of each object."""
 
-    labels: NDArray[np.str_]
-    confidences: Floats
-    """The mean, with 0 for a view's miss."""
+    boxes: Boxes
+    """The two as one."""
     overlaps: Floats
     """In 3D. 0 unless both views have it, and as one class."""
     facings: Floats
@@ -30,11 +28,9 @@ class Sightings:
     def of(first: Boxes, second: Boxes) -> Sightings:
         both, objects = Boxes.concatenate([first, second]), pair_up(first, second)
         one, other = (np.array([rows[end] for rows in objects], int) for end in (0, -1))
-        scores, is_pair = both.scores, one != other
-        is_agreed = is_pair & (both.labels[one] == both.labels[other])
+        is_agreed = (one != other) & (both.labels[one] == both.labels[other])
         return Sightings(
-            labels=both.labels[np.where(scores[one] >= scores[other], one, other)],
-            confidences=(scores[one] + scores[other] * is_pair) / 2,
+            merged(both, objects),
             overlaps=iou_3d(both.geometry[one], both.geometry[other]).diagonal() * is_agreed,
             facings=np.cos(both.geometry[one, 6] - both.geometry[other, 6]),
         )
@@ -42,8 +38,8 @@ class Sightings:
     @property
     def doubts(self) -> Floats:
         """High for what is surely there, and yet not agreed on. A half turn halves the overlap."""
-        return self.confidences**2 * (1 - self.overlaps * (3 + self.facings) / 4)
+        return self.boxes.scores**2 * (1 - self.overlaps * (3 + self.facings) / 4)
 
     def doubts_by_class(self, classes: Sequence[str]) -> Floats:
-        sums: Floats = self.doubts @ (self.labels[:, None] == np.array(classes))
+        sums: Floats = self.doubts @ (self.boxes.labels[:, None] == np.array(classes))
         return sums

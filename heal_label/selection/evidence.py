@@ -14,7 +14,6 @@ from heal_label.detection.detector import Insight
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.selection.doubt import Sightings
-from heal_label.selection.pairing import fuse
 
 _FRAMES_AT_ONCE = 2000
 _LIKELY = 0.3
@@ -46,13 +45,13 @@ class Evidence:
         classes: Sequence[str],
         insight: Insight | None = None,
     ) -> Evidence:
-        first, fused = views[0].of_classes(classes), fuse(*views)
-        is_class = fused.labels[:, None] == np.array(classes)
+        first, seen = views[0].of_classes(classes), Sightings.of(*views)
+        is_class = seen.boxes.labels[:, None] == np.array(classes)
         return Evidence(
             frame,
             heal,
-            doubts=Sightings.of(*views).doubts_by_class(classes),
-            counts=is_class[fused.scores >= _LIKELY].sum(0).astype(float),
+            doubts=seen.doubts_by_class(classes),
+            counts=is_class[seen.boxes.scores >= _LIKELY].sum(0).astype(float),
             class_ids=np.array([classes.index(x) for x in first.labels], float),
             densities=points_in_boxes(points, first.geometry).sum(1)
             / first.geometry[:, 3:6].prod(1),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from heal_label.geometry.boxes import Boxes, wrap_angle
-from heal_label.geometry.overlap import iou_bev
+from heal_label.geometry.overlap import TOUCHING_IOU, iou_bev
 
 _NEAR_M = 0.5  # small boxes this close are one object even if they do not touch
 
@@ -11,7 +11,7 @@ _NEAR_M = 0.5  # small boxes this close are one object even if they do not touch
 def pair_up(first: Boxes, second: Boxes) -> list[list[int]]:
     """Each object's one or two rows, counting through the first view and on into the second."""
     distances_m = np.linalg.norm(first.geometry[:, None, :2] - second.geometry[:, :2], axis=2)
-    possible = (iou_bev(first.geometry, second.geometry) > 0.1) | (distances_m < _NEAR_M)
+    possible = (iou_bev(first.geometry, second.geometry) > TOUCHING_IOU) | (distances_m < _NEAR_M)
     costs = distances_m + _NEAR_M * (first.labels[:, None] != second.labels)
     candidates = np.argwhere(possible)[np.argsort(costs[possible], kind="stable")]
 
@@ -24,10 +24,15 @@ def pair_up(first: Boxes, second: Boxes) -> list[list[int]]:
 
 
 def fuse(first: Boxes, second: Boxes) -> Boxes:
-    """One box for each object, surest first. Its score is the mean, with 0 for a view's miss."""
-    both = Boxes.concatenate([first, second])
+    """One box for each object, surest first."""
+    boxes = merged(Boxes.concatenate([first, second]), pair_up(first, second))
+    return boxes[np.argsort(-boxes.scores, kind="stable")]
+
+
+def merged(both: Boxes, objects: list[list[int]]) -> Boxes:
+    """One box for each list of rows. Its score is the mean, with 0 for a view's miss."""
     geometry, labels, scores = [], [], []
-    for rows in pair_up(first, second):
+    for rows in objects:
         surest = max(rows, key=lambda row: both.scores[row])
         offsets = both.geometry[rows] - both.geometry[surest]
         offsets[:, 6] = wrap_angle(offsets[:, 6], np.pi)
@@ -37,4 +42,4 @@ def fuse(first: Boxes, second: Boxes) -> Boxes:
         geometry.append([*box[:6], wrap_angle(box[6])])
         labels.append(both.labels[surest])
         scores.append(both.scores[rows].sum() / 2)
-    return Boxes(geometry, labels, scores)[np.argsort(-np.array(scores), kind="stable")]
+    return Boxes(geometry, labels, scores)

@@ -23,9 +23,9 @@ _KittiAps = dict[str, list[float | None]]
 
 
 def judge(
-    source: Store, detector: Detector, progress: Progress
+    source: Store, ids: Sequence[int], detector: Detector, progress: Progress
 ) -> tuple[Evaluation, _KittiAps | None]:
-    ids, found = labels.current_ids(source, "val"), list[Boxes]()
+    found = list[Boxes]()
 
     def detected(id_: int) -> tuple[Example, Boxes]:
         found.append(detector.detect((example := labels.example(source, id_)).points))

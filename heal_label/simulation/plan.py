@@ -30,6 +30,17 @@ class Plan:
     random_start: bool = False
     pool: int | None = None
     """So many of the frames, which each seed draws anew."""
+    sparse: int = 0
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """The revisions that a simulation began with. Its workspace may get others meanwhile."""
+
+    root: Path
+    pool: dict[str, int]
+    """By frame."""
+    held_out: list[int]
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,10 @@ class Point:
     """By class: its share of `map` as "all", and the same for each range."""
     kitti: dict[str, list[float | None]] | None = None
     """By class: 3D AP at 40 recall points, easy, moderate and hard, if the labels are KITTI's."""
+    rejected: int = 0
+    """Of `boxes`: those that a sparse task asked about in vain."""
+    problem: str | None = None
+    """Why the round has given no new model, so that the figures are of the one before."""
 
 
 Curves = dict[str, list[Point]]
@@ -71,10 +86,10 @@ def write_points(run: Path, strategy: str, points: list[Point]) -> None:
 
 
 def read_curves(simulation: Path) -> Curves:
-    curves: Curves = {}
-    for strategy, points in (
-        read_points(x.parent) for x in sorted(simulation.glob(f"*/{_RESULTS}"))
-    ):
-        curves.setdefault(strategy, []).extend(points)
-    curves.pop(START, None)
-    return curves
+    """Each strategy's, as far as all of its seeds have come."""
+    runs: dict[str, list[list[Point]]] = {}
+    for path in sorted(simulation.glob(f"*/{_RESULTS}")):
+        strategy, points = read_points(path.parent)
+        runs.setdefault(strategy, []).append(points)
+    runs.pop(START, None)
+    return {name: [y for x in zip(*seeds, strict=False) for y in x] for name, seeds in runs.items()}

@@ -15,9 +15,10 @@ from heal_label.formats.text import read_text
 from heal_label.progress import Progress
 from heal_label.selection.strategies.simple import lot_of
 from heal_label.templates import TEMPLATES
-from heal_label.workspace.settings import FILE_NAME, Settings
+from heal_label.workspace.settings import FILE_NAME
 from heal_label.workspace.store import Store
 
+_DATA_FACT = "protocol_data"
 _SUBSET = {"train": 3712, "val": 3769}
 
 
@@ -40,11 +41,16 @@ class Protocol:
 
     def workspace(self, folder: Path, data: Path, progress: Progress) -> Workspace:
         """A new one, or the one that an earlier call has made and that its user may have edited."""
+        if self.data == "kitti" and not (data / "ImageSets" / "val.txt").is_file():
+            raise HealLabelError(
+                f"{data} has no ImageSets/val.txt. Copy data/kitti/ImageSets from OpenPCDet to it."
+            )
         if not (folder / FILE_NAME).exists():
             Workspace.init(folder, self.settings["preset"], self.settings["classes"])
-            with Store.open(folder).new_file(FILE_NAME) as file:
+            with (store := Store.open(folder)).new_file(FILE_NAME) as file, store.db:
                 file.write_text("".join(_toml(self.settings)), "utf-8")
-        elif Settings.read(folder / FILE_NAME).selection.distinct:
+                store.set_fact(_DATA_FACT, self.data)
+        elif Store.open(folder).fact(_DATA_FACT) != self.data:
             raise HealLabelError(f"{folder} is another workspace. Name a new folder with -w.")
         workspace = Workspace.open(folder, progress)
         if self.data == "kitti":

@@ -1,7 +1,6 @@
 """One strategy with one seed. Each step leaves its trace, so that a stopped run goes on."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -11,14 +10,15 @@ from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
 from heal_label.loop.choosing import Budget, choose
-from heal_label.loop.score import score
+from heal_label.loop.score import Scorer, score
 from heal_label.loop.train import Options, train
 from heal_label.progress import Progress
 from heal_label.selection.strategies import named
 from heal_label.selection.strategies.simple import lot_of
 from heal_label.simulation import sandbox
 from heal_label.simulation.judging import judge
-from heal_label.simulation.plan import START, Plan, Point, read_points, write_points
+from heal_label.simulation.oracle import answer
+from heal_label.simulation.plan import START, Hidden, Plan, Point, read_points, write_points
 from heal_label.workspace import frames, labels, models, overview
 from heal_label.workspace.settings import Settings, schedule_of
 from heal_label.workspace.store import Store
@@ -32,8 +32,7 @@ _VARIANTS = {
 
 @dataclass(frozen=True)
 class Run:
-    root: Path
-    """Of the workspace that has the labels."""
+    hidden: Hidden
     simulation: Path
     plan: Plan
     strategy: str
@@ -70,7 +69,7 @@ class Run:
         return Settings.model_validate(values | {"seed": self.seed})
 
     def finish(self, progress: Progress) -> None:
-        source = Store.open(self.root)
+        source = Store.open(self.hidden.root)
         start = sandbox.make(source, self.simulation / START, source.settings)
         store = sandbox.copy(source, start, self.folder, self.settings(source))
         points = read_points(self.folder)[1] or [
@@ -79,9 +78,12 @@ class Run:
         with store.exclusive():
             for number in range(max((x.round for x in points), default=0) + 1, self.rounds + 1):
                 if (store.fact(_CHOSEN_FACT) or 0) < number:
+                    if not overview.status(store).frames["pool"]:
+                        return
                     self._label_a_batch(source, store, number, progress)
-                self._train(store, progress)
-                points.append(measured(source, store, self.seed, number, progress))
+                problem = self._train(store, progress)
+                point = measured(self.hidden, store, self.seed, number, progress)
+                points.append(replace(point, problem=problem))
                 write_points(self.folder, self.strategy, points)
 
     def _label_a_batch(self, source: Store, store: Store, number: int, progress: Progress) -> None:
@@ -96,31 +98,41 @@ class Run:
         name = "random" if plan.random_start and number == 1 else None
         if not name and overview.can_score(store):
             problems += score(store, progress).problems
-        budget = Budget(plan.boxes, is_in_boxes=True) if plan.boxes else Budget(plan.n)
+        budget = Budget(plan.boxes or plan.n, bool(plan.boxes), plan.sparse)
         chosen = choose(store, budget, problems, progress, strategy_name=name)
+        if plan.sparse and overview.can_score(store):
+            problems += Scorer(store).catch_up(chosen, progress)
         if problems:
             raise HealLabelError(problems[0])
         with store.db:
             for frame in chosen:
-                label = labels.current(source, frame)
-                assert label is not None, "other labels make another simulation"
+                label = answer(store, labels.get(source, self.hidden.pool[frame]), plan.sparse)
                 labels.append(store, replace(label, based_on=None, task=None))
             store.set_fact(_CHOSEN_FACT, number)
 
-    def _train(self, store: Store, progress: Progress) -> None:
+    def _train(self, store: Store, progress: Progress) -> str | None:
+        """Returns why there is no new model. As in the real loop, more labels may yet help."""
         if overview.status(store).new_labels:
             options = Options(self.plan.epochs, restart=self.plan.restart, steps=self.plan.steps)
-            with suppress(TrainingError):  # as in the real loop, more labels may be what it needs
+            try:
                 train(store, options, progress)
+            except TrainingError as problem:
+                return str(problem)
+        objection = models.every(store)[-1].objection
+        return objection and f"Its model was not used, as its {objection}."
 
 
-def measured(source: Store, store: Store, seed: int, number: int, progress: Progress) -> Point:
+def measured(hidden: Hidden, store: Store, seed: int, number: int, progress: Progress) -> Point:
     label_ids, classes = labels.current_ids(store, "train"), store.settings.classes
     counts = dict(zip(classes, map(int, labels.box_counts(store, label_ids)), strict=True))
-    point = Point(seed, number, len(label_ids), sum(counts.values()), 0, counts)
+    in_vain = sum(len(labels.get(store, x).rejected) for x in labels.partial_ids(store))
+    boxes = sum(counts.values()) + in_vain
+    point = Point(seed, number, len(label_ids), boxes, 0, counts, rejected=in_vain)
     if models.current(store) is None:
         return point
-    evaluation, kitti = judge(source, detectors.load_current(store), progress)
+    evaluation, kitti = judge(
+        Store.open(hidden.root), hidden.held_out, detectors.load_current(store), progress
+    )
     if math.isnan(mean_ap := evaluation.mean_ap()):
         raise HealLabelError(f"The validation frames have no {' or '.join(classes)} to judge by.")
     aps = in_3d_by_class_and_range(evaluation.average_precisions())

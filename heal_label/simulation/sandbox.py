@@ -24,7 +24,8 @@ def make(source: Store, folder: Path, settings: Settings) -> Store:
                 db.execute("UPDATE models SET is_current = TRUE, metrics = NULL")
                 db.execute(
                     """INSERT INTO frames SELECT * FROM source.frames
-                    WHERE split = 'train' AND id IN (SELECT frame FROM source.labels)"""
+                    WHERE split = 'train' AND id IN (SELECT frame FROM source.labels)
+                    AND id NOT IN (SELECT frame FROM source.partial_labels)"""
                 )
                 db.execute(
                     """INSERT INTO cameras SELECT * FROM source.cameras

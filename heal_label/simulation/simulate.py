@@ -2,14 +2,18 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from heal_label.errors import HealLabelError
+from heal_label.formats.openpcdet_yaml import is_yaml
+from heal_label.formats.text import read_text
+from heal_label.loop.detectors import REACH_FACT
 from heal_label.loop.score import score
 from heal_label.progress import Progress, silent
 from heal_label.selection.strategies import named
@@ -19,6 +23,7 @@ from heal_label.simulation.plan import (
     LATEST_FACT,
     START,
     Curves,
+    Hidden,
     Plan,
     read_points,
     write_points,
@@ -27,7 +32,11 @@ from heal_label.simulation.run import Run, measured
 from heal_label.workspace import labels, models
 from heal_label.workspace.store import Store
 
-_WITHOUT_EFFECT = {"seed", "device", "input", "queue", "serve", "validation"}
+_WITHOUT_EFFECT: dict[str, Any] = {
+    **dict.fromkeys(["seed", "device", "input", "queue", "serve", "validation"], True),
+    "selection": {"strategy"},
+    "training": {"bank"},
+}
 
 
 def simulate(
@@ -40,9 +49,16 @@ def simulate(
     progress: Progress,
 ) -> Curves:
     """What an earlier call has done of the same plan is not done again."""
-    folder, first_seed = _folder_of(source, plan), source.settings.seed
+    pool, held_out = (labels.current_ids(source, x, with_partial=False) for x in ("train", "val"))
+    if not pool or not held_out:
+        raise HealLabelError(
+            "A simulation needs fully labelled frames to choose from, and others to judge by. "
+            "Add them with --labelled, and some with --labelled --split val."
+        )
+    hidden = Hidden(source.root, {labels.get(source, x).frame: x for x in pool}, held_out)
+    folder, first_seed = _folder_of(source, plan, hidden), source.settings.seed
     runs = [
-        Run(source.root, folder, plan, strategy, seed, rounds)
+        Run(hidden, folder, plan, strategy, seed, rounds)
         for seed in range(first_seed, first_seed + seeds)
         for strategy in dict.fromkeys(strategies)
     ]
@@ -56,28 +72,49 @@ def simulate(
                 lambda items, what, x=run: progress(items, f"{x.strategy}, seed {x.seed}: {what}")
             )
     else:
-        threads = max((os.cpu_count() or 1) // jobs, 1)
-        with ProcessPoolExecutor(jobs, get_context("spawn"), share_cores, (threads,)) as processes:
-            try:
-                for future in progress([processes.submit(x.finish, silent) for x in due], "Runs"):
-                    future.result()
-            finally:
-                processes.shutdown(cancel_futures=True)
+        _side_by_side(progress(due, "Runs"), jobs)
     curves: Curves = {run.strategy: [] for run in runs}
     for run in runs:
         curves[run.strategy] += [x for x in read_points(run.folder)[1] if 0 < x.round <= rounds]
     return curves
 
 
-def _folder_of(source: Store, plan: Plan) -> Path:
-    pool, held_out = (labels.current_ids(source, x) for x in ("train", "val"))
-    if not pool or not held_out:
-        raise HealLabelError(
-            "A simulation needs labelled frames to choose from, and others to judge by. Add them "
-            "with --labelled, and some with --labelled --split val."
-        )
-    described = [asdict(plan), source.settings.model_dump(exclude=_WITHOUT_EFFECT), pool, held_out]
+def _folder_of(source: Store, plan: Plan, hidden: Hidden) -> Path:
+    """Another as soon as anything has changed on which the results depend."""
+    settings, ids = source.settings, json.dumps([*hidden.pool.values(), *hidden.held_out])
+    readings = source.db.execute(
+        """SELECT placement, camera_view, darkest, brightest FROM json_each(?)
+        JOIN revisions ON revisions.id = value JOIN frames ON frames.id = frame
+        JOIN sources ON sources.name = frames.source ORDER BY value""",
+        [ids],
+    )
+    described = [
+        asdict(plan),
+        settings.model_dump(exclude=_WITHOUT_EFFECT),
+        is_yaml(settings.preset) and read_text(source.root / settings.preset),
+        source.fact(REACH_FACT),
+        [ids, len(hidden.pool), *map(tuple, readings)],
+    ]
     return source.root / FOLDER / hashlib.sha256(json.dumps(described).encode()).hexdigest()[:12]
+
+
+def _side_by_side(runs: Iterable[Run], jobs: int) -> None:
+    """None waits in the pool's queue, where it would still be started after Ctrl-C."""
+    running = set[Future[None]]()
+    try:
+        with ProcessPoolExecutor(jobs, get_context("spawn"), share_cores, (jobs,)) as processes:
+            for run in runs:
+                running.add(processes.submit(run.finish, silent))
+                if len(running) == jobs:
+                    ended, running = wait(running, return_when=FIRST_COMPLETED)
+                    for future in ended:
+                        future.result()
+            for future in running:
+                future.result()
+    except BrokenProcessPool:
+        raise HealLabelError(
+            "A run's process has died, perhaps for lack of memory. Go on with fewer --jobs."
+        ) from None
 
 
 def _prepare(source: Store, runs: Sequence[Run], progress: Progress) -> None:
@@ -88,14 +125,15 @@ def _prepare(source: Store, runs: Sequence[Run], progress: Progress) -> None:
     if models.first(start):
         with start.exclusive():
             if not read_points(start.root)[1]:
-                write_points(start.root, START, [measured(source, start, 0, 0, progress)])
+                write_points(start.root, START, [measured(runs[0].hidden, start, 0, 0, progress)])
             if not runs[0].plan.random_start:
                 score(start, progress)
 
 
-def share_cores(threads: int) -> None:
+def share_cores(jobs: int) -> None:
     import numba
     import torch
 
+    threads = max(numba.get_num_threads() // jobs, 1)
     torch.set_num_threads(threads)
     numba.set_num_threads(threads)

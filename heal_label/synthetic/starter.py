@@ -7,6 +7,7 @@ import torch
 
 from heal_label.cli.terminal import show_progress
 from heal_label.detection.detector import Recipe
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
@@ -26,7 +27,9 @@ def main(out: Path, scenes: int) -> None:
         lambda index: street_scene([STARTER_SERIES, index], CAMERA_HALF_ANGLE_RAD), range(scenes)
     )
     untrained = PvRcnn.untrained(Config.preset("kitti-small"), seed=0)
-    detector = untrained.trained(examples, Recipe(epochs=1, learning_rate=0.005), show_progress)
+    detector = untrained.trained(
+        Lessons(examples), Recipe(epochs=1, learning_rate=0.005), show_progress
+    )
     checkpoint.save(detector.network, out, torch.float16)
 
 

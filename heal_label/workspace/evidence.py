@@ -9,6 +9,7 @@ from heal_label.arrays import Floats
 from heal_label.detection.detector import Insight
 from heal_label.selection.evidence import Evidence
 from heal_label.workspace import scores
+from heal_label.workspace.overview import current_scorer
 from heal_label.workspace.store import Store
 
 _OF_BOXES = "doubts", "counts", "class_ids", "densities"
@@ -33,6 +34,16 @@ def get(store: Store, frame_id: str) -> Evidence:
     doubts, counts, class_ids, densities = (arrays[x] for x in _OF_BOXES)
     views = partial(scores.detections, store, frame_id)
     return Evidence(frame_id, heal, doubts, counts, class_ids, densities, insight, views)
+
+
+def most_conflicted(store: Store, count: int) -> list[str]:
+    """Of the frames that have a current score and no label."""
+    rows = store.db.execute(
+        """SELECT id FROM frame_states JOIN scores ON scores.frame = id JOIN evidence USING (frame)
+        WHERE state IN ('pool', 'queued') AND scorer = ? ORDER BY heal DESC LIMIT ?""",
+        [current_scorer(store), count],
+    )
+    return [frame for (frame,) in rows]
 
 
 def save_signature(store: Store, frame_id: str, signature: Floats) -> None:

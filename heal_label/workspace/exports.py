@@ -1,13 +1,15 @@
 """How frames are known outside the workspace: by a name of their own, and by an exported cloud."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from heal_label.formats.files import folded
 from heal_label.workspace import frames
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.store import Store
+
+_PARTIAL_FACT = "exported_as_partial"
 
 
 def names(store: Store) -> dict[str, str]:
@@ -50,3 +52,13 @@ def frame_of_cloud(store: Store, cloud_id: str) -> Frame | None:
         return None
     frame = frames.get(store, row["frame"])
     return replace(frame, placement=None) if row["is_placed"] else frame
+
+
+def remember_partial(store: Store, frame_ids: Iterable[str]) -> None:
+    with store.db:
+        store.set_fact(_PARTIAL_FACT, sorted({*sent_out_partial(store), *frame_ids}))
+
+
+def sent_out_partial(store: Store) -> set[str]:
+    """The frames whose label was partial when it was exported."""
+    return set(store.fact(_PARTIAL_FACT) or [])

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from heal_label.arrays import Floats
+from heal_label.arrays import Floats, Points
 from heal_label.detection.example import Example
 from heal_label.formats.camera import ImageNotes
 from heal_label.geometry.boxes import Boxes, wrap_angle
@@ -47,6 +47,9 @@ class Revision:
     """It began from older boxes than a reviewer's, and so was never the label."""
     seconds: float | None = None
     """For which the annotator had its task open."""
+    is_partial: bool = False
+    rejected: Boxes = field(default_factory=Boxes)
+    """See `Example` for both."""
 
     def notes_for(self, boxes: Boxes) -> ImageNotes | None:
         """For a revision based on this one. An object keeps its own, and its alpha turns along."""
@@ -70,6 +73,7 @@ def append(store: Store, revision: Revision) -> int:
     frames.keep_copy(store, frames.get(store, revision.frame))
     row = vars(revision) | {
         "boxes": boxes_text(revision.boxes),
+        "rejected": boxes_text(revision.rejected),
         "region": region_text(revision.region),
         **{x: json.dumps(getattr(revision, x)) for x in ("doubtful", "classes", "image_notes")},
     }
@@ -92,6 +96,8 @@ def get(store: Store, revision_id: int) -> Revision:
         bool(row["is_reviewed"]),
         bool(row["is_overruled"]),
         row["seconds"],
+        bool(row["is_partial"]),
+        boxes_from(row["rejected"]),
     )
 
 
@@ -110,12 +116,19 @@ def current(store: Store, frame_id: str) -> Revision | None:
     return None if (id_ := current_id(store, frame_id)) is None else get(store, id_)
 
 
-def current_ids(store: Store, split: str) -> list[int]:
-    """The label of each labelled frame of a split, ascending."""
+def current_ids(store: Store, split: str, with_partial: bool | None = None) -> list[int]:
+    """The labels of a split's frames, ascending. By default, none of "val" is partial."""
     rows = store.db.execute(
-        "SELECT revision FROM labels JOIN frames ON id = frame WHERE split = ? ORDER BY 1", [split]
+        """SELECT revision FROM labels JOIN frames ON id = frame WHERE split = ?
+        AND (? OR revision NOT IN (SELECT revision FROM partial_labels)) ORDER BY 1""",
+        [split, split != "val" if with_partial is None else with_partial],
     )
     return [revision_id for (revision_id,) in rows]
+
+
+def partial_ids(store: Store) -> set[int]:
+    """Of all revisions, current or not."""
+    return {id_ for (id_,) in store.db.execute("SELECT id FROM revisions WHERE is_partial")}
 
 
 def frames_after_and_up_to(store: Store, revision_id: int) -> tuple[list[str], list[str]]:
@@ -141,11 +154,22 @@ def example(store: Store, revision_id: int) -> Example:
     """The revision with its frame's points, of which it keeps those that were shown."""
     revision = get(store, revision_id)
     points = frames.load_points_within(store, frames.get(store, revision.frame), revision.region)
-    unboxed = passed_over(store, revision)
-    return Example(points, revision.boxes, revision.region, revision.classes, unboxed)
+    return example_of(store, revision, points)
 
 
-def passed_over(store: Store, revision: Revision) -> tuple[Region, ...]:
+def example_of(store: Store, revision: Revision, points: Points) -> Example:
+    return Example(
+        points,
+        revision.boxes,
+        revision.region,
+        revision.classes,
+        _passed_over(store, revision),
+        revision.is_partial,
+        revision.rejected,
+    )
+
+
+def _passed_over(store: Store, revision: Revision) -> tuple[Region, ...]:
     """KITTI's DontCare. They have no depth, so each stands for all that lies in its direction."""
     if not revision.image_notes or not (camera := cameras.find(store, revision.frame)):
         return ()

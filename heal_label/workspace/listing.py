@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from heal_label.workspace.overview import current_scorer
 from heal_label.workspace.store import Store
 
-STATES = "pool", "queued", "labelled", "excluded", "skipped", "missing"
+LABELLED = "labelled", "partial"
+STATES = "pool", "queued", *LABELLED, "excluded", "skipped", "missing"
 
 # That of its last task, or else of the model that scored it.
 _ROUND = """COALESCE(
@@ -60,7 +61,7 @@ class Listing:
         }
         wanted = [text for text, value in conditions.items() if value is not None]
         if is_audit:
-            audited = "JOIN audits ON audits.frame = frames.id AND frames.state = 'labelled'"
+            audited = f"JOIN audits ON audits.frame = frames.id AND frames.state IN {LABELLED}"
             order = "(SELECT is_reviewed FROM revisions WHERE id = audits.revision), suspicion DESC"
         else:
             audited = ""

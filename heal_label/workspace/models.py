@@ -6,7 +6,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from heal_label.errors import HealLabelError
@@ -27,11 +27,14 @@ class Metrics:
     frames: int
     mean_ap: float | None
     average_precisions: AveragePrecisions
+    gain: float | None = None
+    """In mean AP, over the model that it was to replace, and on the frames of that time."""
 
     @staticmethod
-    def of(evaluation: Evaluation) -> Metrics:
+    def of(evaluation: Evaluation, before: Evaluation | None = None) -> Metrics:
         mean_ap = None if math.isnan(mean := evaluation.mean_ap()) else mean
-        return Metrics(evaluation.frame_count, mean_ap, evaluation.average_precisions())
+        gain = mean - before.mean_ap() if before and mean_ap is not None else None
+        return Metrics(evaluation.frame_count, mean_ap, evaluation.average_precisions(), gain)
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,8 @@ def make_current(store: Store, round_number: int) -> None:
 def set_metrics(store: Store, model: Model, metrics: Metrics) -> None:
     with store.db:
         query = "UPDATE models SET metrics = ? WHERE round = ?"
-        store.db.execute(query, [json.dumps(asdict(metrics)), model.round])
+        renewed = replace(metrics, gain=model.metrics.gain if model.metrics else None)
+        store.db.execute(query, [json.dumps(asdict(renewed)), model.round])
 
 
 def _where(store: Store, condition: str) -> list[Model]:

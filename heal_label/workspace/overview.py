@@ -32,6 +32,8 @@ class Status:
     """The names of those that left the queue, as nobody would label them. Nor are these."""
     excluded_frames: int
     """Those that a reviewer wants never sent. Nor are these."""
+    partial_frames: int
+    """Those that are partly labelled. Nor are these."""
     validation_frames: int
     to_score: int
     """Frames in the pool or the queue, but for those that are held out for validation."""
@@ -121,10 +123,12 @@ def status(store: Store) -> Status:
         f"{sent} AND state = 'queued'",
         store.db.execute(f"SELECT name FROM {sent} AND state = 'skipped'").fetchall(),
     )
-    frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled)}
+    partial = count("partial_labels")
+    frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled) - partial}
     missing = count("frame_states WHERE is_missing AND state = 'missing'")
     excluded = count("standing_decisions WHERE kind = 'never'")
-    frames["pool"] = count("frames") - sum(frames.values()) - missing - len(skipped) - excluded
+    others = partial + missing + len(skipped) + excluded
+    frames["pool"] = count("frames") - sum(frames.values()) - others
     elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
     newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
@@ -175,7 +179,10 @@ def status(store: Store) -> Status:
         missing_frames=missing,
         skipped_frames=[name for (name,) in skipped],
         excluded_frames=excluded,
-        validation_frames=count(f"{labelled} AND split = 'val'"),
+        partial_frames=partial,
+        validation_frames=count(
+            f"{labelled} AND split = 'val' AND id NOT IN (SELECT frame FROM partial_labels)"
+        ),
         to_score=frames["pool"] + frames["queued"] - held_out,
         scored=scored,
         new_labels=new_labels,

@@ -28,6 +28,7 @@ from heal_label.formats.text import read_text
 from heal_label.templates import TEMPLATES
 
 FILE_NAME = "heal-label.toml"
+MAX_QUESTIONS = 20
 _Backend = Literal["own", "openpcdet"]
 OWN_BACKEND, *_ = BACKENDS = get_args(_Backend)
 
@@ -127,6 +128,7 @@ def _none_if_auto(value: object) -> object:
 class Queue(_Section):
     size: PositiveInt = 100
     boxes: NonNegativeInt = 0
+    sparse: Annotated[int, Field(ge=0, le=MAX_QUESTIONS)] = 0
     max_skips: PositiveInt = 2
     min_confidence: Annotated[_Share | None, BeforeValidator(_none_if_auto)] = None
 
@@ -139,6 +141,10 @@ class Training(_Section):
     learning_rate: PositiveFloat = 0.003
     scratch_learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 2
+    teacher: bool = True
+    unlabelled: NonNegativeFloat = 0
+    student: bool = False
+    fusion: bool = False
 
 
 class Validation(_Section):

@@ -41,6 +41,8 @@ class Task:
     round: int | None = None
     based_on: int | None = None
     """The revision that it shows, if it takes a label back to the annotators."""
+    is_partial: bool = False
+    """It asks only for the boxes that it shows."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def find(store: Store, key: str) -> Task | None:
         tuple(json.loads(row["classes"])),
         row["round"],
         row["based_on"],
+        bool(row["is_partial"]),
     )
 
 

@@ -45,6 +45,9 @@ def labelling_config(classes: Sequence[str]) -> str:
         z=results.Z,
         height=results.HEIGHT,
         flip=results.FLIP,
+        checked=results.CHECKED,
+        partial=results.PARTIAL,
+        complete=results.COMPLETE,
     )
 
 

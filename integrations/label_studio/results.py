@@ -19,7 +19,8 @@ from heal_label.rendering.view import BevView
 
 Result = dict[str, Any]
 
-FLIP = "Flip heading"
+FLIP, CHECKED = "Flip heading", "Checked"
+PARTIAL, COMPLETE = "Partly done", "Complete"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,17 @@ def review_in(results: Sequence[Result], reviews: Collection[int]) -> int | None
     return max((x for x in reviews if any(y.startswith(_prefix(x)) for y in ids)), default=None)
 
 
+def to_extent(is_partial: bool) -> Result:
+    return _result(
+        "extent", "extent", "choices", {"choices": [PARTIAL if is_partial else COMPLETE]}
+    )
+
+
+def is_partial_in(results: Sequence[Result]) -> bool | None:
+    said = {y for x in results if x.get("from_name") == "extent" for y in x["value"]["choices"]}
+    return PARTIAL in said if said else None
+
+
 def to_suggestions(boxes: Boxes, view: BevView, prefix: str) -> list[Result]:
     """Boxes that join a task later. Until their sliders are moved, they count as drawn."""
     notes = {f"{prefix}-{row}": {"suggested": x} for row, x in enumerate(boxes.geometry.tolist())}
@@ -92,6 +104,7 @@ def from_results(
         meta = result.get("meta") or {}
         ancestor = rows.get(region_id, rows.get(meta.get("copy_of", "")))
         inherited = meta.get("suggested") if ancestor is None else frozen.geometry[ancestor]
+        flags = values[region_id].get("flags", {}).get("choices", ())
         drawn.append(
             DrawnBox(
                 label=rectangle["rectanglelabels"][0],
@@ -99,7 +112,8 @@ def from_results(
                 source_row=rows.get(region_id),
                 z_m=_moved_to(Z, values[region_id], inherited),
                 height_m=_moved_to(HEIGHT, values[region_id], inherited),
-                flipped=FLIP in values[region_id].get("flags", {}).get("choices", ()),
+                flipped=FLIP in flags,
+                is_checked=CHECKED in flags,
             )
         )
     return drawn

@@ -11,7 +11,9 @@ from heal_label.integrations.label_studio import pages, pictures
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.results import (
     from_results,
+    is_partial_in,
     review_in,
+    to_extent,
     to_results,
     to_review,
 )
@@ -77,7 +79,9 @@ class LabelStudioTool:
     def set_classes(self, classes: Sequence[str]) -> None:
         with self.client.explained():
             config = pages.labelling_config(classes)
-            self.client.sdk.projects.update(self._project_id, label_config=config)
+            self.client.sdk.projects.update(
+                self._project_id, label_config=config, expert_instruction=pages.instructions()
+            )
 
     def stamps(self, known: Mapping[int, str | None]) -> Mapping[int, str | None]:
         """From the newest down, until many in a row are as we know them."""
@@ -107,11 +111,14 @@ class LabelStudioTool:
         for remote in self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, tasks):
             yield _outcome(task := tasks[remote["id"]], reviews_of(task), remote)
 
-    def write_back(self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes) -> bool:
+    def write_back(
+        self, task_id: int, stamp: str, task: Task, review: int, boxes: Boxes, is_partial: bool
+    ) -> bool:
         found = self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, [task_id])
         if not (remote := next((x for x in found if x["updated_at"] == stamp), None)):
             return False
-        annotation = {"result": to_review(boxes, task.view, review)}
+        extent = [to_extent(is_partial)] * (is_partial or task.is_partial)
+        annotation = {"result": [*to_review(boxes, task.view, review), *extent]}
         if submitted := _submitted(remote):
             self.client.json("PATCH", f"api/annotations/{submitted[0]['id']}", json=annotation)
         else:
@@ -169,7 +176,7 @@ class LabelStudioTool:
 
 
 def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[str, Any]:
-    results = to_results(task.boxes, task.view)
+    results = to_results(task.boxes, task.view) + [to_extent(is_partial=True)] * task.is_partial
     return {"model_version": ranking, "score": ranks[task.key], "result": results}
 
 
@@ -186,12 +193,15 @@ def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]
             review = review_in(results := annotation["result"] or [], reviews)
             shown = reviews[review] if review else task.boxes
             boxes = from_results(results, shown, task.view, review)
+            is_partial = is_partial_in(results)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             if submissions:  # it would not have counted
                 continue
             problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
             return Outcome(remote["id"], remote["updated_at"], problem=problem)
         source = f"Label Studio task {remote['id']}, annotation {annotation['id']}"
-        submissions.append(Submission(boxes, source, review, annotation.get("lead_time")))
+        submissions.append(
+            Submission(boxes, source, review, annotation.get("lead_time"), is_partial)
+        )
     skips = len(remote["annotations"]) - len(submitted)
     return Outcome(remote["id"], remote["updated_at"], submissions, skips)

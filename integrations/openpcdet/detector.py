@@ -17,6 +17,7 @@ from heal_label.arrays import Points, finite_only
 from heal_label.detection.augmentation import augment
 from heal_label.detection.detector import Recipe, SecondView
 from heal_label.detection.example import Example
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pasting import Bank
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.training import train
@@ -88,6 +89,11 @@ class OpenPcdet:
         """Its anchors stay those of the YAML."""
         return self
 
+    def with_weights(self, weights: Mapping[str, Tensor]) -> OpenPcdet:
+        other = OpenPcdet(copy.deepcopy(self._values))
+        other._network.load_state_dict(weights)
+        return other
+
     def detect(self, points: Points) -> Boxes:
         points = finite_only(np.asarray(points, np.float32))
         if self._is_in_range(points).sum() < _MIN_POINTS:
@@ -103,22 +109,22 @@ class OpenPcdet:
         return Boxes(geometry[rows], np.array(self.classes)[labels[rows] - 1], scores[rows])
 
     def trained(
-        self,
-        examples: Sequence[Example],
-        recipe: Recipe,
-        progress: Progress,
-        bank: Bank | None = None,
-        snapshot: Path | None = None,
+        self, lessons: Lessons, recipe: Recipe, progress: Progress, snapshot: Path | None = None
     ) -> OpenPcdet:
-        if not any(map(self._labelled_item, examples)):
+        if recipe.student:
+            raise HealLabelError(
+                "Only our own PV-RCNN has a student. Set training.student = false."
+            )
+        if not any(map(self._labelled_item, lessons.examples)):
             raise TrainingError(
                 "OpenPCDet learns only from frames that have a box and were labelled for all of "
                 f"{', '.join(self.classes)}. There is none; see --labelled-for of `add`."
             )
-        learner = OpenPcdet(copy.deepcopy(self._values))
-        learner._network.load_state_dict(self._network.state_dict())
+        learner = self.with_weights(self._network.state_dict())
 
-        def loss_of(batch: Sequence[Example], random: np.random.Generator) -> Tensor | None:
+        def loss_of(
+            bank: Bank | None, batch: Sequence[Example], random: np.random.Generator
+        ) -> Tensor | None:
             sees_all_round = self.second_view is SecondView.HALF_TURN
             batch = augment(
                 [x.erased(self.classes) for x in batch], bank, self.classes, sees_all_round, random
@@ -129,7 +135,7 @@ class OpenPcdet:
                 loss: Tensor = learner._network(self._batch(self._for_training, items))[0]["loss"]
             return loss.mean()
 
-        train(learner._network, loss_of, examples, recipe, progress, snapshot)
+        train(learner._network, loss_of, lessons, recipe, progress, snapshot)
         learner._network.eval()
         return learner
 

@@ -26,6 +26,7 @@ function show({ workspace, project_url, status, queue, job, has_cycle, journal }
   Object.assign($("project"), { href, hidden: !href });
   const { pool, queued, labelled } = status.frames;
   const counts = { Pool: pool, Queued: queued, Labelled: labelled, "New labels": status.new_labels, Round: status.round };
+  if (status.partial_frames) counts["Partly labelled"] = status.partial_frames;
   $("counts").replaceChildren(
     ...Object.entries(counts).map(([name, n]) => element("div", element("dt", name), element("dd", n.toLocaleString()))),
   );

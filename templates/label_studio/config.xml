@@ -32,6 +32,12 @@
       </View>
     </View>
     <View className="aside">
+      <View className="card">
+        <Choices name="extent" toName="bev" choice="single" showInline="true">
+          <Choice value="{{ partial }}" hotkey="p" hint="Some objects have no box yet. A model's box counts only if it was asked about, changed or checked."/>
+          <Choice value="{{ complete }}" hotkey="shift+p" hint="Every object has its box. That is assumed, unless the task asks for a few boxes only."/>
+        </Choices>
+      </View>
       <View className="card" visibleWhen="region-selected" whenTagName="box">
         <View className="crop">
           <Header style="font-size: 13px; margin: 4px 0" value="Side and front as predicted, with z in metres"/>
@@ -43,6 +49,7 @@
         <Number name="height" toName="bev" perRegion="true" slider="true" min="{{ height.low_m }}" max="{{ height.high_m }}" step="0.01"/>
         <Choices name="flags" toName="bev" perRegion="true" choice="multiple" showInline="true">
           <Choice value="{{ flip }}" hotkey="x"/>
+          <Choice value="{{ checked }}" hotkey="c" hint="It is right as it is. Needed only if you leave a frame partly done."/>
         </Choices>
       </View>
       <View className="card looks">

@@ -10,6 +10,14 @@ CREATE VIEW labels AS
 SELECT frame, MAX(id) AS revision FROM revisions WHERE NOT is_overruled
 GROUP BY frame HAVING NOT is_retraction;
 
+-- Any number of objects may lack a box. Only the `rejected` boxes are known to be background.
+ALTER TABLE revisions ADD COLUMN is_partial INTEGER NOT NULL DEFAULT FALSE;
+ALTER TABLE revisions ADD COLUMN rejected TEXT NOT NULL DEFAULT '{}';
+CREATE INDEX partial_revisions ON revisions (id) WHERE is_partial;
+CREATE VIEW partial_labels AS
+SELECT * FROM labels WHERE revision IN (SELECT id FROM revisions WHERE is_partial);
+
+ALTER TABLE tasks ADD COLUMN is_partial INTEGER NOT NULL DEFAULT FALSE;  -- it asks only for its boxes
 ALTER TABLE tasks ADD COLUMN round INTEGER;  -- of the model that was current at its push
 ALTER TABLE tasks ADD COLUMN based_on INTEGER REFERENCES revisions;  -- the label that was sent back
 ALTER TABLE tasks ADD COLUMN written INTEGER REFERENCES revisions;  -- the reviewer's, that it shows
@@ -38,7 +46,8 @@ CREATE TABLE audits (
 DROP VIEW frame_states;
 CREATE VIEW frame_states AS
 SELECT *, CASE
-    WHEN id IN (SELECT frame FROM labels) THEN 'labelled'
+    WHEN id IN (SELECT frame FROM labels)
+        THEN IIF(id IN (SELECT frame FROM partial_labels), 'partial', 'labelled')
     WHEN id IN (SELECT frame FROM decisions WHERE kind = 'never') THEN 'excluded'
     WHEN id IN (SELECT frame FROM tasks WHERE state IN ('waiting', 'skipped')) THEN 'queued'
     WHEN id IN (SELECT frame FROM tasks WHERE state = 'given up') THEN 'skipped'

@@ -64,6 +64,8 @@ class AnchorPredictions:
     class_logits: Tensor
     deltas: PerAnchor
     direction_logits: PerAnchor
+    features: Tensor | None = None
+    """(frames, channels, y, x): the map that the head has read."""
 
     def boxes(self, frame: int, rows: Tensor) -> Tensor:
         anchors = self.grid.reshape(-1, 7)[to_array(rows)]
@@ -107,7 +109,8 @@ class AnchorHead(nn.Module):
 
     def forward(self, features: Tensor, grid: Floats) -> AnchorPredictions:
         joined = nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined())
-        parts = joined.split(self.widths, dim=-1)
-        return AnchorPredictions(
-            grid, *(x.reshape(len(x), -1, x.shape[-1] // self.per_cell) for x in parts)
+        classes, deltas, directions = (
+            x.reshape(len(x), -1, x.shape[-1] // self.per_cell)
+            for x in joined.split(self.widths, dim=-1)
         )
+        return AnchorPredictions(grid, classes, deltas, directions, features)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,13 @@ import torch
 
 from heal_label.arrays import Points, finite_only
 from heal_label.detection.detector import Insight, Recipe, SecondView
-from heal_label.detection.example import Example
-from heal_label.detection.pasting import Bank
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.insight import insight_from
 from heal_label.detection.pv_rcnn.network import Network
-from heal_label.detection.pv_rcnn.objective import loss_of
+from heal_label.detection.pv_rcnn.objective import Objective
 from heal_label.detection.pv_rcnn.tensors import to_array
 from heal_label.detection.training import has_fast_bfloat16, train
 from heal_label.errors import HealLabelError
@@ -59,15 +58,15 @@ class PvRcnn:
 
     def trained(
         self,
-        examples: Sequence[Example],
+        lessons: Lessons,
         recipe: Recipe,
         progress: Progress = silent,
-        bank: Bank | None = None,
         snapshot: Path | None = None,
     ) -> PvRcnn:
         network = self._copy_with(self.network.config)
         network.set_mixed_precision(has_fast_bfloat16(network.device))
-        train(network, partial(loss_of, network, bank), examples, recipe, progress, snapshot)
+        objective = Objective(network, recipe.student, recipe.fusion)
+        train(network, objective.loss_of, lessons, recipe, progress, snapshot, objective.aids)
         network.set_mixed_precision(False)
         return PvRcnn(network, str(network.device))
 
@@ -78,6 +77,11 @@ class PvRcnn:
 
     def with_anchors_for(self, boxes: Boxes) -> PvRcnn:
         return self._with(self.network.config.with_anchors_for(boxes))
+
+    def with_weights(self, weights: Mapping[str, torch.Tensor]) -> PvRcnn:
+        network = self._copy_with(self.network.config)
+        network.load_state_dict(weights)
+        return PvRcnn(network, str(network.device))
 
     def reaching(self, reach_m: float) -> PvRcnn:
         return self._with(self.network.config.reaching(reach_m))

@@ -29,13 +29,13 @@ def all_losses(
 ) -> dict[str, Tensor]:
     """The weighted losses by name. Training minimises their sum."""
     return {
-        **_anchor_losses(encoding.anchors, truths, config),
+        **anchor_losses(encoding.anchors, truths, config),
         "point": _keypoint_loss(encoding, truths),
         **_roi_losses(refinements, roi_targets),
     }
 
 
-def _anchor_losses(
+def anchor_losses(
     predictions: AnchorPredictions, truths: Sequence[Truth], config: Config
 ) -> dict[str, Tensor]:
     logits, deltas = predictions.class_logits, predictions.deltas

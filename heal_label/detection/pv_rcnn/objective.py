@@ -11,8 +11,9 @@ from heal_label.detection.example import Example
 from heal_label.detection.pasting import Bank
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
-from heal_label.detection.pv_rcnn.losses import all_losses
+from heal_label.detection.pv_rcnn.losses import all_losses, anchor_losses
 from heal_label.detection.pv_rcnn.network import Encoding, Network
+from heal_label.detection.pv_rcnn.student import Fusion, thinned
 from heal_label.detection.pv_rcnn.targets import RoiTargets, Truth
 from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
 from heal_label.detection.pv_rcnn.voxel_backbone import voxelise
@@ -21,20 +22,34 @@ from heal_label.detection.training import require_finite
 _MIN_VOXELS = 20  # BatchNorm has nothing to measure on fewer
 
 
-def loss_of(
-    network: Network, bank: Bank | None, batch: Sequence[Example], random: np.random.Generator
-) -> Tensor | None:
-    config = network.config
-    batch = augment(batch, bank, config.classes, config.sees_all_round, random)
-    batch = [example for example in batch if _voxel_count(example, config) >= _MIN_VOXELS]
-    encoding = network.encode([example.points for example in batch]) if batch else None
-    if encoding is None:
-        return None
-    truths = [Truth.of(example, config) for example in batch]
-    sampled = [_sample_rois(encoding, *frame, config, random) for frame in enumerate(truths)]
-    rois = to_tensor(np.stack([frame.rois for frame in sampled]), encoding.keypoint_logits)
-    losses = all_losses(encoding, network.refine(encoding, rois), sampled, truths, config)
-    return torch.stack(list(losses.values())).sum()
+class Objective:
+    def __init__(self, network: Network, student: bool = False, fusion: bool = False) -> None:
+        self._network, self._has_twins = network, student
+        channels = sum(network.config.bev_out_channels)
+        with torch.random.fork_rng(devices=[]):
+            self.aids = [Fusion(channels).to(network.device)] if student and fusion else []
+
+    def loss_of(
+        self, bank: Bank | None, batch: Sequence[Example], random: np.random.Generator
+    ) -> Tensor | None:
+        network, config = self._network, self._network.config
+        batch = augment(batch, bank, config.classes, config.sees_all_round, random)
+        twins = [[x, thinned(x, random)] if self._has_twins else [x] for x in batch]
+        batch = [y for x in twins if _voxel_count(x[-1], config) >= _MIN_VOXELS for y in x]
+        encoding = network.encode([example.points for example in batch]) if batch else None
+        if encoding is None:
+            return None
+        truths = [Truth.of(example, config) for example in batch]
+        sampled = [_sample_rois(encoding, *frame, config, random) for frame in enumerate(truths)]
+        rois = to_tensor(np.stack([frame.rois for frame in sampled]), encoding.keypoint_logits)
+        losses = all_losses(encoding, network.refine(encoding, rois), sampled, truths, config)
+        terms = list(losses.values())
+        for fusion in self.aids:
+            features = encoding.anchors.features
+            assert features is not None, "only inference leaves them out"
+            mixed = network.dense_head(fusion(features[::2], features[1::2]), encoding.anchors.grid)
+            terms += anchor_losses(mixed, truths[::2], config).values()
+        return torch.stack(terms).sum()
 
 
 def _voxel_count(example: Example, config: Config) -> int:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.example import Example
+from heal_label.detection.example import Example, over
 from heal_label.detection.pv_rcnn.config import Anchor, Config
-from heal_label.geometry.boxes import wrap_angle
+from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.overlap import iou_3d, points_in_boxes
-from heal_label.geometry.region import Region
 
 IGNORED, BACKGROUND = -1, 0
 """Labels above these are a class index plus one."""
@@ -30,9 +29,8 @@ class Truth:
     class_ids: Ints
     asked: Mask
     """For each of the model's classes, whether the annotator was asked for it."""
-    region: Region
-    lookalikes: Floats
-    passed_over: tuple[Region, ...]
+    example: Example
+    lookalikes: Boxes
 
     @staticmethod
     def of(example: Example, config: Config) -> Truth:
@@ -43,17 +41,15 @@ class Truth:
             boxes.geometry.astype(np.float32),
             np.array([classes.index(name) for name in boxes.labels], np.int64),
             np.isin(classes, example.classes),
-            example.region,
-            example.lookalikes(classes).geometry,
-            example.passed_over,
+            example,
+            example.lookalikes(classes),
         )
 
     def vouches_for(self, rows: Floats) -> Mask:
         """Where the lack of a box means that there is no object."""
-        columns = self.lookalikes.copy()
-        columns[:, 5] = np.inf
-        vouched: Mask = self.region.contains(rows) & ~points_in_boxes(rows, columns).any(0)
-        for region in self.passed_over:
+        example = self.example
+        vouched = example.region.contains(rows) & example.knows(rows) & ~over(rows, self.lookalikes)
+        for region in example.passed_over:
             vouched &= ~region.contains(rows)
         return vouched
 

@@ -1,0 +1,78 @@
+"""HINTED's self-boosting teacher: an average of the network completes the partial labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from heal_label.detection.detector import Detector, detect_both_views
+from heal_label.detection.example import Example
+from heal_label.detection.lessons import Lessons
+from heal_label.detection.mining import Mined, Thresholds, thresholds_from
+from heal_label.detection.pasting import Bank
+from heal_label.geometry.boxes import Boxes
+from heal_label.selection.doubt import Sightings
+from heal_label.selection.first_batch import spread_out
+
+_TERMS = 3
+_MEMORY_SHARE = 0.15  # of the training: the average's time constant
+_FRAMES_FOR_THRESHOLDS = 100
+
+
+class Teacher(Lessons):
+    """It mines with the same weights for a whole term, and each frame only once it is needed."""
+
+    def __init__(
+        self, first: Detector, examples: Sequence[Example], labelled_count: int, bank: Bank
+    ) -> None:
+        """The examples from `labelled_count` on are partial ones with no box at all."""
+        super().__init__(examples, bank)
+        self._detector, self._labelled_count, self._given_bank = first, labelled_count, bank
+        self._term: int | None = None
+        self._seen: dict[int, Sightings] = {}
+        self._thresholds: dict[str, Thresholds] = {}
+        self.mined: dict[int, Boxes] = {}
+        """By example: the model's boxes that it was last learnt with."""
+
+    def example(self, index: int) -> Example:
+        if not (example := self.examples[index]).is_partial:
+            return example
+        mined = self._mine(index, example)
+        self.mined[index] = mined.likely
+        if index >= self._labelled_count:  # it has nothing to give of a class that is not mined
+            example = replace(example, classes=tuple(self._thresholds))
+        return mined.completing(example)
+
+    @torch.no_grad()
+    def follow(self, network: nn.Module, done: float) -> None:
+        memory, weights, term = self.memory, network.state_dict(), int(done * _TERMS)
+        average = memory.setdefault("average", {}) or {k: v.clone() for k, v in weights.items()}
+        share = min((done - memory.get("done", 0)) / _MEMORY_SHARE, 1)
+        memory["average"] = {
+            name: average[name].to(x).lerp(x, share) if x.is_floating_point() else x.clone()
+            for name, x in weights.items()
+        }
+        if term != memory.get("term"):
+            memory["teaching"] = memory["average"]
+        memory.update(done=done, term=term)
+        if term != self._term:
+            self._begin(term)
+
+    def _begin(self, term: int) -> None:
+        self._detector = self._detector.with_weights(self.memory["teaching"])
+        self._term, self._seen = term, {}
+        rows = spread_out(range(self._labelled_count))[:_FRAMES_FOR_THRESHOLDS]
+        sample = {index: self.examples[index] for index in rows}
+        self._thresholds = thresholds_from((x, self._sightings(i, x)) for i, x in sample.items())
+        self.bank = self._given_bank + Bank.of(
+            replace(x, boxes=self._mine(i, x).sure) for i, x in sample.items() if x.is_partial
+        )
+
+    def _mine(self, index: int, example: Example) -> Mined:
+        return Mined.of(example, self._sightings(index, example), self._thresholds)
+
+    def _sightings(self, index: int, example: Example) -> Sightings:
+        if index not in self._seen:
+            self._seen[index] = Sightings.of(*detect_both_views(self._detector, example.points))
+        return self._seen[index]
