@@ -18,7 +18,8 @@ def with_ever_more_room(step):
     for refusals, room_kib in enumerate([0, 32, 48, 64, 96, 128, 192, 256, 1024, 4096, 16384]):
         BALLAST.write_bytes(bytes(max(shutil.disk_usage(DISK).free - 1024 * room_kib, 0)))
         try:
-            step()
+            for problem in getattr(step(), "problems", []):
+                raise hl.HealLabelError(problem)
         except hl.HealLabelError as error:
             assert "disk is full" in str(error), error  # noqa: PT017
         else:

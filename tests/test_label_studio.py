@@ -50,10 +50,10 @@ def pushed(studio, workspace, scenes):
 def test_two_rounds_on_real_frames(studio, workspace, kitti):
     workspace.add(*sorted((kitti / "training" / "velodyne").iterdir())[:16])
     assert workspace.score().scored == 16
-    best = workspace.queue()[:8]
+    best = workspace.queue()[:4]  # a near-duplicate follows
     assert workspace.push(8).pushed == 8
     first_round, annotator = queued(workspace), annotator_for(studio, workspace)
-    assert [x.frame for x in first_round] == [x.frame for x in best]
+    assert [x.frame for x in first_round[:4]] == [x.frame for x in best]
 
     untouched = annotator.next_task()
     annotator.submit(untouched, as_served(untouched))

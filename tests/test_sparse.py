@@ -89,7 +89,7 @@ def test_thresholds_are_the_two_clusters_of_the_boxes_that_are_known():
     found = cars(10, 20, 30, 40, 50, scores=[0.4, 0.5, 0.8, 0.9, 0.1])
     seen = Sightings.of(found, found)
     (of_cars,) = thresholds_from([(partial(cars(10, 20, 30, 40)), seen)]).values()
-    np.testing.assert_allclose([of_cars.likely, of_cars.sure], [[0.45, 1], [0.85, 1]])
+    np.testing.assert_allclose([of_cars.likely, of_cars.sure], [[0.65, 1], [0.85, 1]])
     assert thresholds_from([(partial(cars(10, 20)), seen)]) == {}
 
 

@@ -14,7 +14,7 @@ from heal_label.geometry.overlap import SAME_OBJECT_IOU, TOUCHING_IOU, iou_bev, 
 from heal_label.selection.doubt import Sightings
 
 _MIN_FOUND = 4
-_MIN_SUSPICION = 0.1
+_MIN_SUSPICION = 0.3  # HINTED's 0.1 would erase every mistake that there is to learn from
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,12 @@ class Thresholds:
 
     likely: Floats
     sure: Floats
+
+    @staticmethod
+    def of(measures: Floats) -> Thresholds:
+        lower, upper = np.transpose([two_means(x) for x in measures.T])
+        # At the lower centre, as in HINTED, a fifth of the mined boxes are wrong.
+        return Thresholds(np.array([(lower[0] + upper[0]) / 2, lower[1]]), upper)
 
 
 def thresholds_from(frames: Iterable[tuple[Example, Sightings]]) -> dict[str, Thresholds]:
@@ -33,11 +39,7 @@ def thresholds_from(frames: Iterable[tuple[Example, Sightings]]) -> dict[str, Th
         is_right &= seen.boxes.labels[:, None] == example.boxes.labels
         for row in np.flatnonzero(is_right.any(1) & (seen.overlaps > 0)):
             found.setdefault(str(seen.boxes.labels[row]), []).append(_measures(seen)[row])
-    return {
-        label: Thresholds(*np.transpose([two_means(x) for x in np.transpose(rows)]))
-        for label, rows in found.items()
-        if len(rows) >= _MIN_FOUND
-    }
+    return {x: Thresholds.of(np.array(y)) for x, y in found.items() if len(y) >= _MIN_FOUND}
 
 
 def two_means(values: Floats) -> tuple[float, float]:

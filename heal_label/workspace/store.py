@@ -80,7 +80,8 @@ class Store:
         return None if row is None else json.loads(row["value"])
 
     def set_fact(self, name: str, value: object) -> None:
-        self.db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+        query = "INSERT INTO facts VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+        self.db.execute(query, [name, json.dumps(value)])
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
