@@ -115,6 +115,10 @@ def test_the_teacher_averages_the_network_and_fills_the_bank(one_box_each):
     assert len(teacher.bank.boxes) > len(bank.boxes)
     assert sum(len(teacher.example(x).boxes) for x in range(6)) > 12
 
+    alone = Teacher(detector, examples[:1], 1, bank)  # too few to tell what a right box looks like
+    alone.follow(detector.network, 0)
+    assert alone.example(0).is_partial
+
     name, bias = "dense_head.conv_cls.bias", detector.network.dense_head.conv_cls.bias.detach()
     before = bias.clone()
     bias += 1
@@ -169,6 +173,7 @@ def test_an_interrupted_teacher_goes_on_and_its_boxes_stay_out_of_the_labels(
     assert record["source"].startswith("Model-labelled")
     assert len(record["frames"]) == 7
     assert whole.mined_boxes == sum(len(x["labels"]) for x in record["frames"].values()) > 0
+    assert "trained on" in workspace.add(pool.folder, labelled=True, split="val").problems[0]
 
 
 def test_the_teacher_gets_no_frame_that_is_held_out(workspace, tmp_path):
@@ -212,6 +217,17 @@ def test_a_sparse_task_goes_through_to_training(studio, workspace, scenes, cli):
     assert (workspace.status().frames["labelled"], workspace.status().partial_frames) == (1, 1)
 
 
+def test_a_sparse_answer_does_not_replace_a_whole_label(studio, workspace, scenes):
+    workspace.add(scenes)
+    workspace.push(1, sparse=1)
+    task = (annotator := StandIn(studio, workspace.status().project_id)).next_task()
+    workspace.add(scenes, labelled=True)
+    before = labelled(workspace)
+    annotator.submit(task, task["predictions"][0]["result"])
+    assert len(workspace.pull().overruled) == 1
+    assert labelled(workspace) == before
+
+
 def test_a_validation_task_is_whole_and_does_not_count_if_left_halfway(studio, workspace, scenes):
     workspace.add(scenes, split="val")
     workspace.push(1, sparse=1)
@@ -231,6 +247,7 @@ def test_partial_labels_never_pass_as_complete_through_files(workspace, tmp_path
     refusal = cli("add", tmp_path / "some", "--partial", "--split", "val", status=1)
     assert "cannot judge" in refusal.output
     cli("add", tmp_path / "some", "--labelled", "--partial")
+    cli("add", tmp_path / "some", "--labelled")
     assert "--partial" in cli("export", "--format", "kitti", tmp_path / "x", status=1).output
     workspace.add(tmp_path / "all", labelled=True)
     assert workspace.export(whole := tmp_path / "whole").partial_left_out == 1
@@ -249,15 +266,17 @@ def test_a_reviewer_marks_a_frame_as_partial_and_then_as_complete(workspace, sce
     workspace.score()
     session = Session(workspace.root, workspace.pull, Filters())
     frame, offered = session.case.frame.id, session.editor.boxes
+    with pytest.raises(hl.HealLabelError, match="the model's"):
+        session.save_as_partial()
     moved = offered[[1]].with_geometry(offered.geometry[[1]] + [0.2, 0, 0, 0, 0, 0, 0])
     session.editor.replace_all(hl.Boxes.concatenate([moved, offered[2:]]))
-    session.toggle_partial()
+    session.save_as_partial()
     label = label_of(workspace, frame)
     assert_same_boxes(label.boxes.geometry, moved.geometry)
     assert_same_boxes(label.rejected.geometry, offered.geometry[0])
     assert [x for x in session.findings if x.row is None] == []
     assert len(Session(workspace.root, None, Filters(state="partial")).listing) == 1
-    session.toggle_partial()
+    session.save_as_complete()
     assert not label_of(workspace, frame).is_partial
     assert [x for x in session.findings if x.row is None] != []
 

@@ -65,6 +65,13 @@ def _(report: Added) -> Iterator[str]:
             f"Partly labelled, and so never for validation: {count(report.partial, 'frame')}. "
             "`heal-label decide complete` changes that."
         )
+    if report.partial_held_out:
+        yield (
+            f"Held out, and so of no use until complete: {report.partial_held_out:,} of those. To "
+            "train on them, add them again with --split train."
+        )
+    if report.completed:
+        yield f"Partial until now, and taken as complete: {count(report.completed, 'frame')}."
     if report.reserved:
         yield f"Reserved for validation: {count(report.reserved, 'frame')}."
     if report.labelled_in_gaps:
@@ -149,7 +156,7 @@ def _(report: Pulled) -> Iterator[str]:
         yield f"Annotators differ in {count(number, 'box')} of {frame}. The last change counts."
     if report.overruled:
         yield (
-            "Kept but not used, as a reviewer has had the frame corrected since: "
+            "Kept but not used, as the frame has been corrected or completed since: "
             f"{', '.join(report.overruled)}. `heal-label review` shows both."
         )
     if report.written_back:
@@ -182,6 +189,8 @@ def _(report: Trained) -> Iterator[str]:
     yield f"Trained round {report.round} on {work}: {report.model}"
     if report.mined_boxes is not None:
         yield f"Some are partly labelled, so a teacher mined {count(report.mined_boxes, 'box')}."
+    if report.unmined_classes:
+        yield f"It found too few labelled boxes to mine any {', '.join(report.unmined_classes)}."
     if report.objection:
         yield f"It is kept but not used, as its {report.objection}."
     elif report.mean_ap is not None:

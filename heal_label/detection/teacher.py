@@ -15,7 +15,7 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.selection.doubt import Sightings
 from heal_label.selection.first_batch import spread_out
 
-_TERMS = 3
+_TERMS, _MOST_FOR_BEGINNINGS = 3, 0.35
 _MEMORY_SHARE = 0.15  # of the training: the average's time constant
 _FRAMES_FOR_THRESHOLDS = 100
 
@@ -31,22 +31,25 @@ class Teacher(Lessons):
         self._detector, self._labelled_count, self._given_bank = first, labelled_count, bank
         self._term: int | None = None
         self._seen: dict[int, Sightings] = {}
-        self._thresholds: dict[str, Thresholds] = {}
+        self.thresholds: dict[str, Thresholds] = {}
         self.mined: dict[int, Boxes] = {}
         """By example: the model's boxes that it was last learnt with."""
 
     def example(self, index: int) -> Example:
-        if not (example := self.examples[index]).is_partial:
+        if not ((example := self.examples[index]).is_partial and self.thresholds):
             return example
         mined = self._mine(index, example)
         self.mined[index] = mined.likely
         if index >= self._labelled_count:  # it has nothing to give of a class that is not mined
-            example = replace(example, classes=tuple(self._thresholds))
+            example = replace(example, classes=tuple(self.thresholds))
         return mined.completing(example)
 
     @torch.no_grad()
     def follow(self, network: nn.Module, done: float) -> None:
-        memory, weights, term = self.memory, network.state_dict(), int(done * _TERMS)
+        memory, weights = self.memory, network.state_dict()
+        if done:  # the first step shows what share of the training it takes to begin a term
+            memory.setdefault("terms", min(max(int(_MOST_FOR_BEGINNINGS / done), 1), _TERMS))
+        term = int(done * memory.get("terms", 1))
         average = memory.setdefault("average", {}) or {k: v.clone() for k, v in weights.items()}
         share = min((done - memory.get("done", 0)) / _MEMORY_SHARE, 1)
         memory["average"] = {
@@ -64,13 +67,13 @@ class Teacher(Lessons):
         self._term, self._seen = term, {}
         rows = spread_out(range(self._labelled_count))[:_FRAMES_FOR_THRESHOLDS]
         sample = {index: self.examples[index] for index in rows}
-        self._thresholds = thresholds_from((x, self._sightings(i, x)) for i, x in sample.items())
+        self.thresholds = thresholds_from((x, self._sightings(i, x)) for i, x in sample.items())
         self.bank = self._given_bank + Bank.of(
             replace(x, boxes=self._mine(i, x).sure) for i, x in sample.items() if x.is_partial
         )
 
     def _mine(self, index: int, example: Example) -> Mined:
-        return Mined.of(example, self._sightings(index, example), self._thresholds)
+        return Mined.of(example, self._sightings(index, example), self.thresholds)
 
     def _sightings(self, index: int, example: Example) -> Sightings:
         if index not in self._seen:

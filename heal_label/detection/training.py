@@ -33,6 +33,8 @@ _SNAPSHOT_EVERY_S = 30
 class _Position:
     step: int = 0
     seconds: float = 0.0
+    following_s: float = 0.0
+    """Of those: what the lessons took, which says nothing of how long a step is."""
     has_learnt: bool = False
 
 
@@ -68,9 +70,8 @@ def train(
         epoch, place = divmod(at.step, steps_per_epoch)
         order = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(lessons))
         random = np.random.default_rng([recipe.seed, 1, at.step])
-        lessons.follow(network, ticks_done() / ticks)
         torch.manual_seed(random.integers(2**63))
-        ticks_a_step = at.seconds / at.step if recipe.minutes and at.step else 1
+        ticks_a_step = (at.seconds - at.following_s) / at.step if recipe.minutes and at.step else 1
         _track_statistics(network, steps := ticks / ticks_a_step)
         chosen = order[place * recipe.batch_size :][: recipe.batch_size]
         batch = list(map(lessons.example, chosen.tolist()))
@@ -87,6 +88,8 @@ def train(
         for tick in progress(range(int(ticks_done()), ticks), TRAINING):
             while ticks_done() < tick + 1:
                 started = time.monotonic()
+                lessons.follow(network, ticks_done() / ticks)
+                at.following_s += time.monotonic() - started
                 take_step()
                 at.step, at.seconds = at.step + 1, at.seconds + time.monotonic() - started
             if snapshot and at.seconds - saved_at_s >= _SNAPSHOT_EVERY_S:

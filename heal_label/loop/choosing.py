@@ -129,7 +129,7 @@ def _empty_batch(
 
 def usual_boxes(store: Store) -> float:
     """What a frame is taken to cost while no model has seen it."""
-    label_ids = labels.current_ids(store, "train")[-_MOST_KNOWN:]
+    label_ids = labels.current_ids(store, "train", with_partial=False)[-_MOST_KNOWN:]
     return (
         max(labels.box_counts(store, label_ids).sum() / len(label_ids), 1)
         if label_ids

@@ -137,7 +137,7 @@ class Intake:
     def _split_of(self, arrival: Arrival, known: Frame | None) -> str:
         store, options, split = self._store, self._options, self._options.split
         is_sent = known is not None and tasks.was_ever_sent(store, known.id)
-        if known and (is_sent or labels.history(store, known.id)):
+        if known and (is_sent or labels.history(store, known.id) or known.id in self._trained_on):
             if split not in (None, known.split) and (is_sent or known.id in self._trained_on):
                 raise HealLabelError(
                     f"{arrival.path} has been queued or trained on, and moving it to another split "

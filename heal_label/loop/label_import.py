@@ -94,9 +94,10 @@ class LabelImport:
             frame.id, boxes, region, unique, source, based_on, image_notes=given.image_notes
         )
         base = history[max(history)] if history else None
-        # Other tools cannot say that a label is partial, and what went out so comes back so.
-        is_back = base and base.is_partial and frame.id in self._sent_out_partial
-        if self._is_partial or is_back or self._is_in_partial_export(given.place):
+        was_partial = base is not None and base.is_partial
+        # No file can say that it is partial. It takes more boxes, and no round trip, to complete.
+        stays = base and (len(boxes) <= len(base.boxes) or frame.id in self._sent_out_partial)
+        if self._is_partial or (was_partial and stays) or self._is_in_partial_export(given.place):
             gone = rejected(base.rejected, boxes) if base and not was_moved else Boxes()
             revision = replace(revision, is_partial=True, rejected=gone)
 
@@ -109,6 +110,8 @@ class LabelImport:
             labels.append(self._store, revision)
             report.labelled += 1
             report.partial += revision.is_partial
+            report.partial_held_out += revision.is_partial and frame.split != "train"
+            report.completed += was_partial and not revision.is_partial
             report.validation += frame.split == "val" and not revision.is_partial
             report.overruled += bool(others) and others[-1] is history[max(history)]
             report.tilted_boxes += int((cuboids.tilts_deg > _TILTED_DEG).sum())

@@ -16,6 +16,10 @@ class Added:
     """Of the labelled frames, those of the validation split."""
     partial: int = 0
     """And those that count as partly labelled."""
+    partial_held_out: int = 0
+    """Of these, those that are not for training either."""
+    completed: int = 0
+    """Frames whose label had been partial."""
     reserved: int = 0
     """Of the new frames without labels, those that were set aside for validation."""
     labelled_in_gaps: int = 0
@@ -113,6 +117,7 @@ class Trained:
     """Why the new model has not become the current one."""
     mined_boxes: int | None = None
     """The teacher's, if some labels were partial. They are model-labelled, and in no label."""
+    unmined_classes: list[str] = field(default_factory=list)
 
 
 @dataclass

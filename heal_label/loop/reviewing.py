@@ -35,11 +35,11 @@ def save(
     based_on: int | None,
     source: str,
     is_partial: bool | None = None,
-    offered: Boxes | None = None,
+    gone: Boxes | None = None,
 ) -> int:
     """Make these boxes the label, by default as whole as its base. Returns the revision's id.
 
-    `offered` are the pre-annotations that they were made from.
+    A partial one rejects what it has lost of its base, or else the boxes of `gone`.
     """
     frame, boxes = frames.get(store, frame_id), Boxes(boxes.geometry, boxes.labels)
     base = None if based_on is None else labels.get(store, based_on)
@@ -58,8 +58,9 @@ def save(
         is_reviewed=True,
     )
     if base and base.is_partial if is_partial is None else is_partial:
-        shown = Boxes.concatenate([base.boxes, base.rejected]) if base else offered or Boxes()
-        revision = replace(revision, is_partial=True, rejected=rejected(shown, boxes))
+        if gone is None:
+            gone = rejected(Boxes.concatenate([base.boxes, base.rejected] if base else []), boxes)
+        revision = replace(revision, is_partial=True, rejected=gone)
     with store.transaction():
         decision, revision_id = decisions.of_frame(store, frame_id), labels.append(store, revision)
         if source == EDITED and decision and decision.kind is Kind.BACK and not decision.task:
@@ -132,5 +133,7 @@ def _accept(store: Store, frame: Frame, is_partial: bool | None) -> None:
     if label_id is None:
         boxes = views.pre_annotations(store, scores.detections(store, frame.id))
     else:
-        boxes = labels.get(store, label_id).boxes
+        boxes = (label := labels.get(store, label_id)).boxes
+        if is_partial is not None and label.source == labels.ACCEPTED:
+            source = labels.ACCEPTED
     save(store, frame.id, boxes, label_id, source, is_partial)

@@ -24,20 +24,25 @@ def reviews_of(store: Store, task: Task) -> dict[int, Boxes]:
 
 
 def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
-    frame, (latest, *rivals) = frames.get(store, task.frame), outcome.submissions
+    frame = frames.get(store, task.frame)
     points, reviews = frames.load_points(store, frame), reviews_of(store, task)
+    history = labels.history(store, task.frame, with_overruled=True)
+
+    def is_partly_done(submission: Submission) -> bool:
+        said = submission.is_partial
+        return history.get(submission.review or 0, task).is_partial if said is None else said
+
+    # Of several annotators, one who has finished goes before one who has not.
+    latest, *rivals = sorted(outcome.submissions, key=lambda x: not reviews and is_partly_done(x))
     place = f"{frame.name} (task {outcome.task_id})"
 
     def lifted(submission: Submission) -> tuple[Boxes, list[int]]:
         shown = reviews[submission.review] if submission.review else task.boxes
         return lift(submission.boxes, shown, points)
 
-    boxes, doubtful = lifted(latest)
-    history = labels.history(store, task.frame, with_overruled=True)
+    (boxes, doubtful), is_partial = lifted(latest), is_partly_done(latest)
     own = [id_ for id_, x in history.items() if x.task == task.key]
     base = max([task.based_on or 0, *(id_ for id_ in own if not history[id_].is_overruled)])
-    shown = history.get(latest.review or 0, task)
-    is_partial = shown.is_partial if latest.is_partial is None else latest.is_partial
     alike = (
         id_ for id_, x in reviews.items() if (x, history[id_].is_partial) == (boxes, is_partial)
     )
@@ -63,10 +68,11 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     )
     if is_partial:
         earlier = history[began_from].rejected if began_from else Boxes()
-        asked = Boxes.concatenate([shown.boxes.of_classes(task.classes), earlier])
+        asked = Boxes.concatenate([reviews.get(latest.review or 0, task.boxes), earlier])
         revision = replace(revision, is_partial=True, rejected=rejected(asked, boxes))
         if not (began_from or task.is_partial):
             revision = _without_the_unchecked(revision, task, latest)
+        is_overruled |= _has_whole_label_from_elsewhere(store, task, began_from)
     kept = len(revision.boxes)
     if began_from:
         revision = _with_what_was_not_shown(revision, history[began_from], task)
@@ -129,6 +135,13 @@ def _without_the_unchecked(revision: Revision, task: Task, submission: Submissio
     rows = np.flatnonzero(is_checked | ~untouched(revision.boxes, task.boxes)).tolist()
     doubtful = [rows.index(x) for x in revision.doubtful]
     return replace(revision, boxes=revision.boxes[rows], doubtful=doubtful)
+
+
+def _has_whole_label_from_elsewhere(store: Store, task: Task, began_from: int) -> bool:
+    if (label_id := labels.current_id(store, task.frame)) is None or label_id == began_from:
+        return False
+    label = labels.get(store, label_id)
+    return not (label.is_partial or label.task == task.key or label.source == labels.ACCEPTED)
 
 
 def _says_the_same(first: Revision, second: Revision) -> bool:

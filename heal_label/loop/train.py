@@ -14,7 +14,7 @@ from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.bank import read_bank
 from heal_label.geometry.boxes import Boxes
 from heal_label.lazy import LazySequence
-from heal_label.loop import detectors, teaching
+from heal_label.loop import detectors, teaching, validation
 from heal_label.loop.promotion import verdict_on
 from heal_label.loop.reports import Trained
 from heal_label.progress import Progress
@@ -86,9 +86,11 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
     verdict = verdict_on(store, detector, old if current else None, revision_ids, progress)
     if current and verdict.old:
         models.set_metrics(store, current, verdict.old)
-    mined = None
+    mined, unmined = None, []
     if isinstance(lessons, Teacher):
         mined = teaching.record_mined(store, lessons, revision_ids, unlabelled, round_number)
+        unmined = [x for x in store.settings.classes if x not in lessons.thresholds]
+        method[models.UNLABELLED] = unlabelled
     path = models.add(
         store, detector, round_number, origin, method, revision_ids, verdict.new, verdict.objection
     )
@@ -104,6 +106,7 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
         mean_ap_before=verdict.old.mean_ap if verdict.old else None,
         objection=verdict.objection,
         mined_boxes=mined,
+        unmined_classes=unmined,
     )
 
 
@@ -117,6 +120,7 @@ def _begin(
         unfinished
         and unfinished["plan"] == plan_text
         and {*unfinished["revisions"]} <= {*revision_ids}
+        and validation.held_out(store).isdisjoint(unfinished["unlabelled"])
     ):
         return unfinished["revisions"], unfinished["unlabelled"], True
     if not revision_ids:

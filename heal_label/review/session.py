@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import permutations
 from pathlib import Path
 
 from heal_label.arrays import Floats
@@ -14,7 +13,7 @@ from heal_label.review.case import Case
 from heal_label.review.editing import Editor
 from heal_label.review.loader import Loader
 from heal_label.review.mistakes import Finding
-from heal_label.selection.questions import untouched
+from heal_label.selection.questions import rejected, untouched
 from heal_label.workspace import decisions, frames, labels, tasks
 from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.listing import Filters, Listing
@@ -121,14 +120,19 @@ class Session:
             source = reviewing.source_of_accepted(self.store, self.case.frame)
             self._store_label(source, self.editor.boxes)
 
-    def toggle_partial(self) -> None:
-        """It saves too. Of a model's boxes, a partial label takes those that were changed."""
-        case, boxes = self.case, self.editor.boxes
-        if case.label_id is None:
-            changed, offered = (x[~untouched(x, y)] for x, y in permutations([boxes, case.boxes]))
-            self._store_label(reviewing.EDITED, changed, True, offered)
-        else:
-            self._store_label(reviewing.EDITED, boxes, not case.history[case.label_id].is_partial)
+    def save_as_partial(self) -> None:
+        """Of a model's boxes, it takes only those that were changed."""
+        case, boxes, gone = self.case, self.editor.boxes, None
+        if case.label_id is None or case.history[case.label_id].source == labels.ACCEPTED:
+            if not self.editor.has_changes:
+                raise HealLabelError("These boxes are the model's. Change or delete one first.")
+            boxes, gone = boxes[~untouched(boxes, case.boxes)], rejected(case.boxes, boxes)
+        self._store_label(reviewing.EDITED, boxes, True, gone)
+
+    def save_as_complete(self) -> None:
+        if frames.state_of(self.store, self.case.frame.id) != "partial":
+            raise HealLabelError("The frame has no partial label.")
+        self._store_label(reviewing.EDITED, self.editor.boxes, False)
 
     def decide(self, kind: Kind, note: str = "") -> None:
         """The same decision again, with no note, takes it back."""
@@ -174,14 +178,14 @@ class Session:
         source: str,
         boxes: Boxes,
         is_partial: bool | None = None,
-        offered: Boxes | None = None,
+        gone: Boxes | None = None,
     ) -> None:
         case, frame_id = self.case, self.case.frame.id
         if case.problem:
             raise HealLabelError(case.problem)
         has_newer = labels.current_id(self.store, frame_id) != case.label_id
         revision = reviewing.save(
-            self.store, frame_id, boxes, case.label_id, source, is_partial, offered
+            self.store, frame_id, boxes, case.label_id, source, is_partial, gone
         )
         self.editor.saved = self.editor.boxes
         self._reload()

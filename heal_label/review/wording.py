@@ -34,7 +34,7 @@ def about_frame(session: Session) -> Iterator[str]:
     state = frames.state_of(session.store, frame.id)
     yield f"{state.capitalize()}{_SPLITS.get(frame.split, '')}. Id {frame.short_id}."
     if state == "partial":
-        yield "Objects may lack a box. Ctrl+P calls it complete."
+        yield "Objects may lack a box. Ctrl+Shift+P calls it complete."
     if decision := session.decision:
         yield f"{_DECISIONS[decision.kind]}{': ' * bool(decision.note)}{decision.note or '.'}"
     if case.label_id is None and case.views:

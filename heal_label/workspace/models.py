@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from heal_label.detection.detector import Detector
     from heal_label.detection.evaluation import AveragePrecisions, Evaluation
 
+UNLABELLED = "unlabelled_frames"
+"""The key of a recipe that lists the frames which its teacher has mined."""
+
 
 @dataclass(frozen=True)
 class Metrics:
@@ -85,7 +88,9 @@ def revisions_of(store: Store, model: Model | None) -> list[int]:
 def frames_trained_on(store: Store) -> set[str]:
     rows = store.db.execute(
         """SELECT DISTINCT frame FROM revisions
-        WHERE id IN (SELECT value FROM models, json_each(models.revisions))"""
+        WHERE id IN (SELECT value FROM models, json_each(models.revisions))
+        UNION SELECT value FROM models, json_each(settings, ?)""",
+        [f"$.recipe.{UNLABELLED}"],
     )
     return {frame for (frame,) in rows}
 
