@@ -57,21 +57,9 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
 
     # A class that was added after the push has its button in every task.
     classes = tuple(dict.fromkeys([*task.classes, *boxes.labels.tolist()]))
-    revision = Revision(
-        task.frame,
-        boxes,
-        task.region,
-        classes,
-        latest.source,
-        doubtful=doubtful,
-        seconds=latest.seconds,
-    )
+    revision = Revision(task.frame, boxes, task.region, classes, latest.source, doubtful=doubtful)
     if is_partial:
-        earlier = history[began_from].rejected if began_from else Boxes()
-        asked = Boxes.concatenate([reviews.get(latest.review or 0, task.boxes), earlier])
-        revision = replace(revision, is_partial=True, rejected=rejected(asked, boxes))
-        if not (began_from or task.is_partial):
-            revision = _without_the_unchecked(revision, task, latest)
+        revision = _as_partial(revision, task, latest, history.get(began_from))
         is_overruled |= _has_whole_label_from_elsewhere(store, task, began_from)
     kept = len(revision.boxes)
     if began_from:
@@ -79,7 +67,7 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     # A task's stamp also moves when someone else skips it, and that is no new label.
     if own and _says_the_same(history[own[-1]], revision):
         return
-    revision = replace(revision, task=task.key, is_overruled=is_overruled)
+    revision = replace(revision, task=task.key, is_overruled=is_overruled, seconds=latest.seconds)
     labels.append(store, replace(revision, based_on=max(base, began_from) or None))
     if is_overruled:
         report.overruled.append(place)
@@ -129,8 +117,15 @@ def _last_correction(store: Store, task: Task, history: Mapping[int, Revision]) 
     return max((id_ for id_, x in history.items() if is_correction(x)), default=0)
 
 
-def _without_the_unchecked(revision: Revision, task: Task, submission: Submission) -> Revision:
-    """Whoever stops halfway has not looked at all of the model's boxes."""
+def _as_partial(
+    revision: Revision, task: Task, submission: Submission, base: Revision | None
+) -> Revision:
+    shown = [base.boxes.of_classes(task.classes), base.rejected] if base else [task.boxes]
+    gone = rejected(Boxes.concatenate(shown), revision.boxes)
+    revision = replace(revision, is_partial=True, rejected=gone)
+    if base or task.is_partial:
+        return revision
+    # Whoever stops halfway has not looked at all of the model's boxes.
     is_checked = np.array([x.is_checked for x in submission.boxes], bool)
     rows = np.flatnonzero(is_checked | ~untouched(revision.boxes, task.boxes)).tolist()
     doubtful = [rows.index(x) for x in revision.doubtful]

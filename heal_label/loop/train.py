@@ -45,16 +45,7 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
     current_ids = labels.current_ids(store, "train")
     is_sparse = not labels.partial_ids(store).isdisjoint(current_ids)
     has_teacher = is_sparse and settings.teacher
-    recipe = Recipe(
-        epochs=options.epochs or settings.epochs,
-        learning_rate=settings.learning_rate if start else settings.scratch_learning_rate,
-        batch_size=settings.batch_size,
-        seed=store.settings.seed + round_number,
-        minutes=options.minutes or (0 if options.epochs or options.steps else settings.minutes),
-        steps=options.steps or 0,
-        student=is_sparse and (settings.student or settings.fusion),
-        fusion=is_sparse and settings.fusion,
-    )
+    recipe = _recipe(store, options, start is not None, is_sparse)
     bank_path = options.bank or (
         store.root / Path(settings.bank).expanduser() if settings.bank else None
     )
@@ -107,6 +98,20 @@ def train(store: Store, options: Options, progress: Progress) -> Trained:
         objection=verdict.objection,
         mined_boxes=mined,
         unmined_classes=unmined,
+    )
+
+
+def _recipe(store: Store, options: Options, is_fine_tuning: bool, is_sparse: bool) -> Recipe:
+    settings = store.settings.training
+    return Recipe(
+        epochs=options.epochs or settings.epochs,
+        learning_rate=settings.learning_rate if is_fine_tuning else settings.scratch_learning_rate,
+        batch_size=settings.batch_size,
+        seed=store.settings.seed + models.next_round(store),
+        minutes=options.minutes or (0 if options.epochs or options.steps else settings.minutes),
+        steps=options.steps or 0,
+        student=is_sparse and (settings.student or settings.fusion),
+        fusion=is_sparse and settings.fusion,
     )
 
 
