@@ -39,5 +39,5 @@ starter-weights: $(INSTALLED)
 
 $(INSTALLED): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,viewer]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,ray,viewer]'
 	touch $@

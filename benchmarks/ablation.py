@@ -15,15 +15,15 @@ from heal_label.detection.detector import Recipe, detect_both_views
 from heal_label.detection.lessons import Lessons
 from heal_label.detection.pasting import Bank
 from heal_label.geometry.boxes import Boxes
-from heal_label.loop import detectors, views
+from heal_label.loop import detectors
+from heal_label.loop.assessment import compare_views, confident
 from heal_label.loop.evaluate import judged
-from heal_label.loop.score import compare_views
 from heal_label.selection.batch import Batch
 from heal_label.selection.doubt import Sightings
 from heal_label.selection.evidence import Evidence, Pool
 from heal_label.selection.likeness import signature
 from heal_label.selection.strategies import BUILT_IN, named
-from heal_label.simulation.simulate import share_cores
+from heal_label.workers.machine import share_cores
 from heal_label.workspace import labels
 from heal_label.workspace.store import Store
 
@@ -49,7 +49,7 @@ def pool_of(root):
     for id_ in labels.current_ids(store, "train"):
         frame = str(id_)
         examples[frame] = example = labels.example(store, id_)
-        both = views.confident(store, detect_both_views(detector, example.points))
+        both = confident(detect_both_views(detector, example.points), store.settings)
         heal = compare_views(*both, example.points, store.settings).value
         evidence[frame] = Evidence.of(frame, both, heal, example.points, detector.classes)
     return store, detector, examples, evidence

@@ -19,18 +19,18 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.loop import detectors
 from heal_label.loop.evaluate import judged
-from heal_label.loop.score import Scorer
+from heal_label.loop.scorer import Scorer
 from heal_label.loop.train import Options, train
 from heal_label.progress import silent
 from heal_label.selection.questions import rejected
 from heal_label.selection.strategies.simple import lot_of
 from heal_label.simulation import oracle, sandbox
-from heal_label.simulation.simulate import share_cores
+from heal_label.workers.machine import share_cores
 from heal_label.workspace import frames, labels, models
 from heal_label.workspace.settings import Training
 from heal_label.workspace.store import Store
 
-FRAMES, MINUTES = 150, 2
+FRAMES, MINUTES = 100, 5  # about ten epochs, as `train` takes by default
 PLAIN = {"teacher": False, "unlabelled": 0, "student": False, "fusion": False}
 ROWS = {
     "full": ("all", {}),

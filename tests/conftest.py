@@ -2,6 +2,7 @@ import os
 import runpy
 import shutil
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 
 import faults
@@ -17,6 +18,11 @@ from heal_label.synthetic.recording import Recording
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# Ray stays on the loopback interface, and reports to nobody.
+os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 def missing(what):
@@ -74,6 +80,14 @@ def openpcdet_checkpoint(openpcdet_state, tmp_path_factory):
     path = tmp_path_factory.mktemp("checkpoint") / "pv_rcnn.pth"
     torch.save({"model_state": openpcdet_state, "epoch": 80}, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The device on which the GPU's kernels run. Without a GPU, Triton interprets them."""
+    if not find_spec("triton"):
+        missing("Triton is not installed")
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture(scope="session")

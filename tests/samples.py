@@ -1,5 +1,7 @@
 """Inputs of our own, written by hand or by other libraries than those that read them."""
 
+import json
+import re
 import time
 
 import numpy as np
@@ -20,6 +22,15 @@ def cloud(seed=0, count=400, brightest=1.0):
     z = -1.73 + random.uniform(0, 2, count) * (random.random(count) < 0.3)
     intensity = random.integers(0, 256, count) / 255 * brightest
     return np.column_stack([xy.round(3), z.round(3), intensity.round(4)]).astype("f4")
+
+
+def configure(workspace, section, **values):
+    """Edits heal-label.toml, and opens the workspace anew."""
+    path = workspace.root / "heal-label.toml"
+    lines = "".join(f"{name} = {json.dumps(x)}\n" for name, x in values.items())
+    head, title, rest = path.read_text().partition(f"[{section}]\n")
+    path.write_text(head + title + lines + re.sub(r"\A(\w+ = .*\n)*", "", rest))
+    return hl.Workspace.open(workspace.root)
 
 
 def save(path, values):

@@ -11,8 +11,8 @@ from heal_label.detection.example import Example
 from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
-from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
 from heal_label.detection.pv_rcnn.detector import PvRcnn
+from heal_label.detection.pv_rcnn.frozen import FrozenNetwork
 from heal_label.detection.pv_rcnn.losses import all_losses
 from heal_label.detection.pv_rcnn.objective import Objective
 from heal_label.geometry.overlap import iou_bev
@@ -107,7 +107,7 @@ def test_the_fast_path_equals_the_plain_one_up_to_the_map_edges(starter):
     points = np.random.default_rng(0).uniform([-70, -40, -3, 0], [70, 40, 1, 1], (300, 4))
     clouds = [np.vstack([points, street_scene([5, 1]).points]).astype(np.float32)]
     with torch.no_grad():
-        plain, fast = (x.encode(clouds) for x in (starter.network, CpuNetwork(starter.network)))
+        plain, fast = (x.encode(clouds) for x in (starter.network, FrozenNetwork(starter.network)))
     for part in (
         lambda x: x.anchors.class_logits,
         lambda x: x.anchors.deltas[0, torch.arange(x.anchors.class_logits.shape[1])],

@@ -7,6 +7,7 @@ from functools import partial
 import faults
 import pytest
 import samples
+from samples import configure
 
 import heal_label as hl
 from heal_label.integrations.label_studio.attachment import Attachment
@@ -44,13 +45,8 @@ def start(workspace, tmp_path):
 
         return turn
 
-    set_training(workspace, "epochs = 1")
+    configure(workspace, "training", epochs=1)
     return start
-
-
-def set_training(workspace, line):
-    path = workspace.root / "heal-label.toml"
-    path.write_text(f"{path.read_text().partition('[training]')[0]}[training]\n{line}\n")
 
 
 def only(kind, told):
@@ -112,10 +108,10 @@ def test_the_queue_is_filled_during_a_training(studio, workspace, scenes, start,
 def test_a_failed_training_waits_for_more_labels(studio, workspace, scenes, start):
     scans = sorted(scenes.rglob("*.bin"))
     workspace.add(*scans[:2], labelled=True)
-    set_training(workspace, "epochs = 3\nlearning_rate = 1e30")
+    configure(workspace, "training", epochs=3, learning_rate=1e30)
     turn = start(size=1, cycle_every=2)
     assert ["diverged" in x for report in turn() for x in problems_of(report)] == [True]
-    set_training(workspace, "epochs = 1")
+    configure(workspace, "training", epochs=1)
     assert not only(Trained, turn())
     assert workspace.status().frames["queued"] == 1
     workspace.add(*scans[2:4], labelled=True)

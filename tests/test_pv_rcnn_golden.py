@@ -1,15 +1,18 @@
 """Our PV-RCNN against OpenPCDet's outputs, stage by stage."""
 
+import os
+from contextlib import ExitStack
 from dataclasses import replace
 
+import gpu_path
 import numpy as np
 import pytest
 import torch
 
 from heal_label.detection.example import Example
-from heal_label.detection.pv_rcnn import box_coding, sparse, targets
-from heal_label.detection.pv_rcnn.cpu_network import CpuNetwork
+from heal_label.detection.pv_rcnn import box_coding, targets
 from heal_label.detection.pv_rcnn.detector import load_detector
+from heal_label.detection.pv_rcnn.inference import Inference
 from heal_label.detection.pv_rcnn.kernels.voxels import coordinates
 from heal_label.detection.pv_rcnn.losses import all_losses
 from heal_label.detection.pv_rcnn.voxel_backbone import voxelise
@@ -19,11 +22,16 @@ from heal_label.geometry.region import Region
 
 TOLERANCE = 2e-4
 FRAMES = "000000", "000001"
+WITH_GPU_KERNELS = torch.cuda.is_available() or "INTERPRET_GOLDEN" in os.environ  # a minute a frame
+
+
+def plain(values):
+    return values.cpu().numpy() if torch.is_tensor(values) else values
 
 
 def error(ours, golden):
     assert tuple(ours.shape) == golden.shape
-    return np.abs(np.asarray(ours) - golden) / (1 + np.abs(golden))
+    return np.abs(plain(ours) - golden) / (1 + np.abs(golden))
 
 
 def assert_close(ours, golden):
@@ -32,7 +40,7 @@ def assert_close(ours, golden):
 
 def pair_up(boxes, golden):
     """For each golden box, the row of ours that is nearest."""
-    return np.abs(golden[:, None] - np.asarray(boxes)).sum(2).argmin(1)
+    return np.abs(golden[:, None] - plain(boxes)).sum(2).argmin(1)
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +53,18 @@ def golden(reference, request):
     return dict(np.load(reference / "pv_rcnn" / f"kitti_{request.param}.npz"))
 
 
-@pytest.fixture(scope="module", params=["fast CPU path", "any-device path"])
+@pytest.fixture(scope="module", params=["CPU", "unfolded", *["GPU"] * WITH_GPU_KERNELS])
 def run(detector, golden, request):
     """A network and its encoding of the golden frame."""
-    with torch.no_grad(), pytest.MonkeyPatch.context() as patch:
-        if request.param == "fast CPU path":
-            network = CpuNetwork(detector.network)
-        else:
-            network = detector.network
-            patch.setattr(sparse._CpuConvolution, "apply", sparse.convolve_on_any_device)
-        return network, network.encode([golden["points"]])
+    with torch.no_grad(), ExitStack() as stack:
+        network = detector.network
+        if request.param == "CPU":
+            network = Inference(network).network
+        elif request.param == "GPU":
+            device = request.getfixturevalue("gpu")
+            network = stack.enter_context(gpu_path.inference(network, device)).network
+        stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        yield network, network.encode([golden["points"]])
 
 
 @pytest.fixture
@@ -66,7 +76,7 @@ def no_grad():
 @pytest.mark.usefixtures("no_grad")
 class TestInference:
     def test_voxels(self, detector, golden):
-        voxels = voxelise([golden["points"]], detector.network.config, torch.device("cpu"))
+        voxels = voxelise([golden["points"]], detector.network.config, torch.empty(0))
         order = voxels.appearance_order
         assert np.array_equal(coordinates(voxels.sparse.keys)[order, 1:], golden["voxel_coords"])
         assert_close(voxels.sparse.features[order], golden["voxel_features"])
@@ -95,21 +105,21 @@ class TestInference:
 
     def test_keypoints(self, run, golden):
         keypoints, rows = run[1].keypoints, golden["keypoint_rows"]
-        assert np.array_equal(keypoints.xyz[0], golden["keypoints"])
+        assert np.array_equal(plain(keypoints.xyz[0]), golden["keypoints"])
         assert_close(keypoints.gathered[rows], golden["keypoint_concat"])
         assert_close(keypoints.fused[rows], golden["keypoint_features"])
         assert_close(run[1].keypoint_logits[0].sigmoid(), golden["keypoint_scores"])
 
     def test_proposals_and_their_refinement(self, run, golden):
         network, encoding = run
-        proposals = encoding.anchors.propose(0, network.config.proposals)
-        order = pair_up(proposals.boxes, golden["rois"])
+        proposals = encoding.anchors.propose(network.config.proposals)
+        order = pair_up(proposals.boxes[0], golden["rois"])
         assert sorted(order) == list(range(100))
-        assert_close(proposals.boxes[order], golden["rois"])
-        assert_close(proposals.logits[order], golden["roi_logits"])
-        assert np.array_equal(proposals.class_ids[order] + 1, golden["roi_labels"])
+        assert_close(proposals.boxes[0, order], golden["rois"])
+        assert_close(proposals.logits[0, order], golden["roi_logits"])
+        assert np.array_equal(plain(proposals.class_ids[0, order]) + 1, golden["roi_labels"])
 
-        refined = network.refine(encoding, proposals.boxes[order][None])
+        refined = network.refine(encoding, proposals.boxes[:, order])
         worst = np.maximum(
             error(refined.boxes[0], golden["rcnn_boxes"]).max(1),
             error(refined.logits[0], golden["rcnn_logits"]),
@@ -118,7 +128,7 @@ class TestInference:
 
     def test_second_stage_given_the_golden_rois(self, run, golden):
         network, encoding = run
-        rois = torch.from_numpy(golden["rois"])[None]
+        rois = torch.from_numpy(golden["rois"])[None].to(network.device)
         pooled = network.roi_head.pool(encoding.keypoints, encoding.keypoint_logits, rois)
         assert_close(pooled[:2], golden["roi_pooled"])
         refined = network.refine(encoding, rois)
@@ -175,7 +185,7 @@ class TestTraining:
 
     def test_targets(self, step, batch):
         network, encoding, truths, _ = step
-        grid, deltas = network.anchor_grid, []
+        grid, deltas = network.anchor_grid.numpy(), []
         for frame, truth in enumerate(truths):
             labels, boxes = targets.anchor_targets(grid, truth, network.config.anchors)
             assert np.array_equal(labels, batch["anchor_labels"][frame])

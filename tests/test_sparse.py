@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from samples import assert_same_boxes, cloud, interrupted_at, labelled, save, weights, write
+from samples import (
+    assert_same_boxes,
+    cloud,
+    configure,
+    interrupted_at,
+    labelled,
+    save,
+    weights,
+    write,
+)
 
 import heal_label as hl
 from heal_label.detection import training
@@ -44,12 +53,6 @@ def cars(*places_m, scores=None, aside_m=0):
 def partial(boxes, rejected=(), solid=(10, 20, 30, 40, 50, 60)):
     points = np.float32([[x, 0, z, 0.5] for x in solid for z in np.linspace(-1.7, -0.5, 9)])
     return Example(points, boxes, EVERYWHERE, CLASSES, is_partial=True, rejected=cars(*rejected))
-
-
-def with_settings(workspace, **training):
-    with (workspace.root / "heal-label.toml").open("a") as file:
-        file.writelines(f"{name} = {json.dumps(x)}\n" for name, x in training.items())
-    return hl.Workspace.open(workspace.root)
 
 
 def label_of(workspace, frame):
@@ -160,7 +163,7 @@ def test_an_interrupted_teacher_goes_on_and_its_boxes_stay_out_of_the_labels(
     monkeypatch.setattr(training, "_SNAPSHOT_EVERY_S", 0)
     (pool := Recording(tmp_path / "pool", series=9, length=1)).write()
     one_box_each.add(pool.folder)
-    workspace = with_settings(one_box_each, unlabelled=1, fusion=True, batch_size=4)
+    workspace = configure(one_box_each, "training", unlabelled=1, fusion=True, batch_size=4)
     unbroken = hl.Workspace.open(shutil.copytree(workspace.root, tmp_path / "unbroken"))
     before, whole = labelled(workspace), unbroken.train(epochs=1)
     with pytest.raises(KeyboardInterrupt):
@@ -179,7 +182,7 @@ def test_an_interrupted_teacher_goes_on_and_its_boxes_stay_out_of_the_labels(
 def test_the_teacher_gets_no_frame_that_is_held_out(workspace, tmp_path):
     for seed, split in enumerate(("train", "val")):
         workspace.add(save(tmp_path / split / f"{split}.bin", cloud(seed)), split=split)
-    store = Store.open(with_settings(workspace, unlabelled=1).root)
+    store = Store.open(configure(workspace, "training", unlabelled=1).root)
     assert draw_unlabelled(store, 5, 0) == [x.frame for x in workspace.queue() if x.name == "train"]
 
 

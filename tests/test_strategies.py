@@ -1,7 +1,6 @@
 """Each strategy on evidence whose right order is known, and then on real frames."""
 
 import csv
-import json
 import math
 import sys
 from collections import Counter
@@ -10,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from samples import cloud, save, write
+from samples import cloud, configure, save, write
 
 import heal_label as hl
 from heal_label.detection.detector import Insight
@@ -50,14 +49,6 @@ def chosen(name, frames, count, known=(), box_counts=NO_COUNTS, seed=0, batch=No
     strategy.choose(pool, batch)
     batch.offer_all(ranked)
     return batch.filled()
-
-
-def set_strategy(workspace, strategy, **more):
-    path = workspace.root / "heal-label.toml"
-    head, rest = path.read_text().split("[selection]\n")
-    lines = "".join(f"{k} = {json.dumps(v)}\n" for k, v in ({"strategy": strategy} | more).items())
-    path.write_text(f"{head}[selection]\n{lines}\n[queue]{rest.split('[queue]')[1]}")
-    return hl.Workspace.open(workspace.root)
 
 
 def test_random_is_even_and_follows_its_seed():
@@ -202,7 +193,7 @@ def test_the_insight_is_repeatable_and_leaves_the_boxes_alone(kitti):
         hl.read_points(kitti / "training" / "velodyne" / "000008.bin"),
         torch.get_rng_state(),
     )
-    (found, insight), (_, again) = detector.inspect(points), detector.inspect(points)
+    ((found, _), insight), (_, again) = detector.inspect([points, points])
     assert found == detector.detect(points)
     np.testing.assert_equal(vars(insight), vars(again))
     assert 0 < insight.entropy < math.log(3)
@@ -210,7 +201,7 @@ def test_the_insight_is_repeatable_and_leaves_the_boxes_alone(kitti):
     assert np.abs(insight.gradient).min() > 0
     assert torch.equal(state, torch.get_rng_state())
     assert all(x.grad is None for x in detector.network.parameters())
-    assert detector.inspect(NO_POINTS)[1].entropy == 0
+    assert detector.inspect([NO_POINTS])[0][1].entropy == 0
 
 
 def test_a_default_batch_of_real_frames_takes_few_from_any_drive(workspace, kitti, tmp_path):
@@ -226,8 +217,8 @@ def test_a_default_batch_of_real_frames_takes_few_from_any_drive(workspace, kitt
     workspace.add(kitti)
     workspace.score()
     assert most_from_one(workspace) <= 5
-    assert most_from_one(set_strategy(workspace, "random")) <= 5
-    assert most_from_one(set_strategy(workspace, "random", distinct=False)) > 5
+    assert most_from_one(configure(workspace, "selection", strategy="random")) <= 5
+    assert most_from_one(configure(workspace, "selection", strategy="random", distinct=False)) > 5
     (without_model := hl.Workspace.init(tmp_path / "first", "kitti")).add(kitti)
     assert most_from_one(without_model) <= 5
 
@@ -239,7 +230,9 @@ def test_every_strategy_runs_in_a_cycle_on_the_same_detections(studio, workspace
     for task in annotator.tasks():
         annotator.submit(task, task["predictions"][0]["result"])
     for count, name in enumerate(BUILT_IN, 1):
-        report = (workspace := set_strategy(workspace, name)).cycle(count, epochs=1)
+        report = (workspace := configure(workspace, "selection", strategy=name)).cycle(
+            count, epochs=1
+        )
         assert (report.pushed.pushed, report.pushed.waiting) == (1, count)
         # Only `random` leaves the pool unscored, and it comes first.
         assert report.scored.scored == {"entropy": 9}.get(name, 0)
@@ -260,7 +253,7 @@ def test_the_queue_can_be_sized_in_boxes(studio, workspace, scenes):
 
 def test_a_schedule_changes_strategy_with_the_labels(workspace, scenes):
     workspace.add(scenes)
-    workspace = set_strategy(workspace, "Entropy:2:heal")
+    workspace = configure(workspace, "selection", strategy="Entropy:2:heal")
     workspace.score()
     by_entropy = workspace.queue()
     for entry in by_entropy[:2]:
@@ -303,6 +296,6 @@ def test_an_installed_package_adds_a_strategy(workspace, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "ours", raising=False)
     workspace.add(*(save(tmp_path / f"{x}.bin", cloud(x)) for x in range(4)))
-    (workspace := set_strategy(workspace, "by-id")).score()
+    (workspace := configure(workspace, "selection", strategy="by-id")).score()
     frames = [x.frame for x in workspace.queue()]
     assert frames == sorted(frames, reverse=True)

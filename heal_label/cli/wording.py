@@ -124,6 +124,8 @@ def _(report: Added) -> Iterator[str]:
 
 @describe.register
 def _(report: Scored) -> Iterator[str]:
+    if report.screened:
+        yield f"Screened {count(report.screened, 'frame')} with the first stage."
     if report.scored:
         view = (
             f" The second view is {second_view(report.second_view)}." if report.second_view else ""
@@ -134,8 +136,8 @@ def _(report: Scored) -> Iterator[str]:
         yield f"Set aside: {missing(report.missing)}."
     if report.remaining:
         yield f"Left unscored by this model, and so unranked: {count(report.remaining, 'frame')}."
-    elif not report.scored:
-        yield "No frame is without a score from the current model."
+    elif not (report.scored or report.screened):
+        yield "No frame is waiting for a score from the current model."
 
 
 @describe.register

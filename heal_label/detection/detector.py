@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -52,6 +52,8 @@ class Recipe:
     """Learn each frame a second time, with its near points thinned."""
     fusion: bool = False
     """And a third time, from a mixture of the two's features."""
+    processes: int = 1
+    """Each has a GPU of its own or a share of the cores, and takes `batch_size` frames a step."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Insight:
     embedding: Floats
     gradient: Floats
     """A random projection of the second stage's, with its own mean answers as the labels."""
+
+
+Views = tuple[Boxes, Boxes]
+"""The boxes of a cloud and of its second view, both in the cloud's own frame."""
+
+Inspection = tuple[Views, Insight | None]
 
 
 class Detector(Protocol):
@@ -106,15 +114,23 @@ class Detector(Protocol):
 
 @runtime_checkable
 class Inspectable(Protocol):
-    def inspect(self, points: Points) -> tuple[Boxes, Insight]:
-        """Like `detect`, in the same pass."""
+    """What our own detector offers beyond that."""
+
+    def inspect(self, clouds: Sequence[Points], first_stage_only: bool = False) -> list[Inspection]:
+        """The first stage alone is faster, less exact, and gives no insight."""
+
+    def maker(self) -> Callable[[str], Detector]:
+        """It can be pickled, and makes a copy on the device that it is given."""
 
 
-def detect_both_views(detector: Detector, points: Points) -> tuple[Boxes, Boxes]:
-    """The boxes of the cloud and of its second view, both in the cloud's own frame."""
-    return detector.detect(points), detect_second_view(detector, points)
+def inspect(
+    detector: Detector, clouds: Sequence[Points], first_stage_only: bool = False
+) -> list[Inspection]:
+    if isinstance(detector, Inspectable):
+        return detector.inspect(clouds, first_stage_only)
+    return [(detect_both_views(detector, points), None) for points in clouds]
 
 
-def detect_second_view(detector: Detector, points: Points) -> Boxes:
+def detect_both_views(detector: Detector, points: Points) -> Views:
     motion = detector.second_view.motion
-    return motion.boxes(detector.detect(motion.points(points)))
+    return detector.detect(points), motion.boxes(detector.detect(motion.points(points)))

@@ -10,7 +10,7 @@ from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors, views
 from heal_label.loop.annotation_tool import Assignment, Reason
-from heal_label.loop.score import compare_views
+from heal_label.loop.assessment import compare_views
 from heal_label.rendering.bev import Scan, draw_bev, task_view
 from heal_label.rendering.conflict import draw_conflict
 from heal_label.rendering.crops import draw_crops

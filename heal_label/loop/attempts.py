@@ -28,7 +28,11 @@ def successes(
                 yield attempt(frame_id)
                 break
             except HealLabelError as problem:
-                problems.append(str(problem))
-                if isinstance(problem, frames.MissingFrameError):
-                    with store.db:
-                        frames.set_missing(store, frame_id, True)
+                note_failure(store, frame_id, problem, problems)
+
+
+def note_failure(store: Store, frame_id: str, problem: HealLabelError, problems: list[str]) -> None:
+    problems.append(str(problem))
+    if isinstance(problem, frames.MissingFrameError):
+        with store.db:
+            frames.set_missing(store, frame_id, True)

@@ -10,7 +10,7 @@ import numpy as np
 from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.loop import detectors
-from heal_label.loop.score import Scorer
+from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.selection.batch import Batch
 from heal_label.selection.evidence import Pool

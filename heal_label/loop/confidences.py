@@ -3,6 +3,7 @@
 from heal_label.detection.detector import detect_both_views
 from heal_label.detection.evaluation import MIN_BOXES_FOR_A_THRESHOLD
 from heal_label.loop import detectors, views
+from heal_label.loop.assessment import confident
 from heal_label.loop.evaluate import judged
 from heal_label.progress import Progress
 from heal_label.selection.pairing import fuse
@@ -26,7 +27,7 @@ def measure_if_due(store: Store, progress: Progress) -> None:
     detector = detectors.load_model(store, model)
     evaluation = judged(
         store,
-        lambda points: fuse(*views.confident(store, detect_both_views(detector, points))),
+        lambda points: fuse(*confident(detect_both_views(detector, points), store.settings)),
         progress(ids, "Calibrating"),
     )
     measured = {

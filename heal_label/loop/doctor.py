@@ -8,14 +8,17 @@ from functools import partial
 import numpy as np
 
 from heal_label.arrays import Points
+from heal_label.detection.detector import Detector, Inspectable
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.ground import GROUND_M
 from heal_label.geometry.levelling import Stance, find_stance
+from heal_label.geometry.overlap import iou_3d
 from heal_label.loop import detectors, project
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
 from heal_label.selection.first_batch import spread_out
+from heal_label.synthetic.street import street_scene
 from heal_label.workspace import frames, models, sources
 from heal_label.workspace.store import Store
 
@@ -24,6 +27,7 @@ _MIN_FREE_BYTES = 2**30
 _USUAL_REACH_M = 3, 300  # of nine points in ten
 _MAX_TILT_DEG, _OTHER_AXIS_DEG, _MAX_GROUND_OFFSET_M = 4, 60, 0.4
 _MIN_INSIDE = 0.25
+_BOXES_COMPARED, _SAME_BOX_IOU = 10, 0.95
 
 
 def examine(store: Store, connect: Callable[[], AnnotationTool]) -> Diagnosis:
@@ -32,6 +36,8 @@ def examine(store: Store, connect: Callable[[], AnnotationTool]) -> Diagnosis:
         "Model and device": partial(_model, store),
         "Label Studio": partial(_server, store, connect),
     } | {f"Scans {name}": partial(_scans, store, name) for name in sources.names(store)}
+    if store.settings.scoring.ray:
+        examinations["Ray"] = partial(_cluster, store)
     checks = []
     for subject, examination in examinations.items():
         try:
@@ -51,13 +57,38 @@ def _disk(store: Store) -> str:
 
 
 def _model(store: Store) -> str:
-    from heal_label.detection.pv_rcnn.detector import usable_device
+    from heal_label.workers.machine import usable_device
 
     device = usable_device(store.settings.device)
     if not (model := models.current(store)):
         return f"There is no model yet. It will run on {device}."
-    detectors.load_model(store, model)
-    return f"{model.path} loads on {device}."
+    detector = detectors.load_model(store, model)
+    if device.type == "cpu" or not isinstance(detector, Inspectable):
+        return f"{model.path} loads on {device}."
+    require_agreement(detector, detector.maker()("cpu"))
+    return f"{model.path} finds the same on {device} as on the CPU."
+
+
+def require_agreement(on_gpu: Detector, on_cpu: Detector) -> None:
+    points = street_scene([0, 0]).points
+    try:
+        ours, theirs = on_gpu.detect(points), on_cpu.detect(points)[:_BOXES_COMPARED]
+    except RuntimeError as error:
+        raise HealLabelError(
+            f"The GPU's kernels do not run: {error} Triton needs a C compiler and Python's "
+            "headers. Install those, or set device to 'cpu'."
+        ) from error
+    # Rounding may tip one of NMS's choices.
+    is_found = iou_3d(theirs.geometry, ours.geometry).max(1, initial=0) > _SAME_BOX_IOU
+    if (~is_found).sum() > 1:
+        raise HealLabelError("The GPU finds other boxes than the CPU. Set device to 'cpu'.")
+
+
+def _cluster(store: Store) -> str:
+    from heal_label.loop.spreading import site_of
+
+    with site_of(store.settings, 0) as cluster:
+        return f"It has room for {cluster.size} workers."
 
 
 def _server(store: Store, connect: Callable[[], AnnotationTool]) -> str:

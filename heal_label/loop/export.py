@@ -18,6 +18,7 @@ from heal_label.formats.name_lists import write_image_sets
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.loop import detectors, views
+from heal_label.loop.assessment import confident
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
 from heal_label.workspace import cameras, exports, frames, labels, scores
@@ -141,7 +142,7 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
         if scores.is_current(store, frame.id):
             both = scores.detections(store, frame.id)
         else:
-            both = views.confident(store, source.detect(frame, points[region.contains(points)])[0])
+            both = confident(source.detect(frame, points[region.contains(points)]), store.settings)
         boxes = views.pre_annotations(store, both)
         return Revision(frame.id, boxes, region, store.settings.classes, "prediction")
 

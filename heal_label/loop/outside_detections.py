@@ -2,13 +2,13 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import SecondView
+from heal_label.detection.detector import SecondView, Views
 from heal_label.errors import HealLabelError
 from heal_label.formats.destination import filled
 from heal_label.formats.files import write_bytes
@@ -17,6 +17,7 @@ from heal_label.formats.labels.finding import Finder
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
 from heal_label.loop import detectors
+from heal_label.loop.assessment import Assessment, Scan, assessment_of
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
 from heal_label.workspace import cameras, exports, frames
@@ -106,9 +107,19 @@ class OutsideDetections:
         root, named = self._store.root, (x for x in frame_ids if x in self._names)
         return [x for x in named if any(y.find(self._names[x], root) for y in self._finders)]
 
-    def detect(self, frame: Frame, points: Points) -> tuple[tuple[Boxes, Boxes], None]:
-        first, second = (self._boxes(frame, view) for view in (0, 1))
-        return (first, second), None
+    def detect(self, frame: Frame, points: Points) -> Views:
+        return self._boxes(frame, 0), self._boxes(frame, 1)
+
+    def assessed(
+        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+    ) -> Generator[list[Assessment], None, None]:
+        for frame_id, points in scans:
+            try:
+                both = self.detect(frames.get(self._store, frame_id), points)
+            except HealLabelError as problem:
+                problems.append(str(problem))
+            else:
+                yield [assessment_of((frame_id, points), (both, None), self._store.settings)]
 
     def _boxes(self, frame: Frame, view: int) -> Boxes:
         store, name = self._store, self._names[frame.id]

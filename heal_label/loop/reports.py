@@ -55,6 +55,8 @@ class Scored:
     second_view: str | None
     """None for detections made elsewhere."""
     scored: int = 0
+    screened: int = 0
+    """By the first stage alone, for the cascade."""
     remaining: int = 0
     missing: int = 0
     """Frames whose file has gone or changed. Each is among the problems only the first time."""

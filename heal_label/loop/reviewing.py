@@ -5,6 +5,7 @@ None of it waits for the workspace's lock, which a training may hold for hours.
 
 from dataclasses import replace
 
+from heal_label.detection.detector import Views
 from heal_label.errors import HealLabelError
 from heal_label.formats.files import is_plain
 from heal_label.geometry.boxes import Boxes
@@ -21,7 +22,7 @@ ACCEPT, NONE, PARTIAL, COMPLETE = "accept", "none", "partial", "complete"
 EDITED, _CONFIRMED = "Edited by a reviewer", "Confirmed by a reviewer"
 
 
-def detections_to_show(store: Store, frame: Frame) -> views.Views | None:
+def detections_to_show(store: Store, frame: Frame) -> Views | None:
     """No model may have a hand in the first label of a frame that will judge it."""
     if frame.split == "val" and labels.current_id(store, frame.id) is None:
         return None

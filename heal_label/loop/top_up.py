@@ -9,7 +9,7 @@ from heal_label.loop.annotation_tool import Assignment
 from heal_label.loop.assignment import prepare
 from heal_label.loop.attempts import successes
 from heal_label.loop.choosing import Budget, choose, usual_boxes
-from heal_label.loop.score import Scorer
+from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.workspace import frames, labels, overview, scores, tasks
 from heal_label.workspace.store import Store

@@ -112,6 +112,7 @@ def _recipe(store: Store, options: Options, is_fine_tuning: bool, is_sparse: boo
         steps=options.steps or 0,
         student=is_sparse and (settings.student or settings.fusion),
         fusion=is_sparse and settings.fusion,
+        processes=settings.processes,
     )
 
 

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import Detector, Insight, Inspectable, detect_second_view
+from heal_label.detection.detector import Detector, Views, detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
+from heal_label.loop.assessment import Assessment, Assessor, Scan
 from heal_label.selection.pairing import fuse
 from heal_label.workspace import models
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.overview import DETECTIONS_FACT
 from heal_label.workspace.settings import OWN_BACKEND
 from heal_label.workspace.store import Store
-
-Views = tuple[Boxes, Boxes]
 
 CONFIDENCES_FACT = "least_confidences"
 _USUAL_CONFIDENCE = 0.3
@@ -33,7 +33,12 @@ class Source(Protocol):
     def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
         """Those that it has views of. What would fail for all of them fails here."""
 
-    def detect(self, frame: Frame, points: Points) -> tuple[Views, Insight | None]: ...
+    def detect(self, frame: Frame, points: Points) -> Views: ...
+
+    def assessed(
+        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+    ) -> Generator[list[Assessment], None, None]:
+        """The first `count` of the scans that work, a few at a time and in any order."""
 
 
 def current(store: Store) -> Source:
@@ -42,11 +47,6 @@ def current(store: Store) -> Source:
 
         return OutsideDetections(store, **described)
     return _OwnModel(store)
-
-
-def confident(store: Store, views: Views) -> Views:
-    first, second = (x[x.scores >= store.settings.scoring.min_confidence] for x in views)
-    return first, second
 
 
 def pre_annotations(store: Store, views: Views) -> Boxes:
@@ -70,13 +70,16 @@ class _OwnModel:
     def ready_for(self, frame_ids: Sequence[str]) -> Sequence[str]:
         return frame_ids if frame_ids and self._detector else []
 
-    def detect(self, frame: Frame, points: Points) -> tuple[Views, Insight | None]:
-        detector, insight = self._detector, None
-        if isinstance(detector, Inspectable):
-            first, insight = detector.inspect(points)
-        else:
-            first = detector.detect(points)
-        return (first, detect_second_view(detector, points)), insight
+    def detect(self, frame: Frame, points: Points) -> Views:
+        return detect_both_views(self._detector, points)
+
+    def assessed(
+        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+    ) -> Generator[list[Assessment], None, None]:
+        from heal_label.loop.spreading import assessed  # needs PyTorch
+
+        assessor = Assessor(self._detector, self._store.settings)
+        yield from assessed(assessor, islice(scans, count), count, first_stage_only)
 
     @cached_property
     def _detector(self) -> Detector:

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from heal_label.errors import HealLabelError
 from heal_label.formats.files import replacing
 from heal_label.loop import detectors
+from heal_label.loop.assessment import compare_views
 from heal_label.loop.choosing import signature_of
-from heal_label.loop.score import compare_views
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.conflict import draw_conflict
 from heal_label.report import facts, plots

@@ -4,7 +4,7 @@ from functools import partial
 
 from heal_label.loop.attempts import successes
 from heal_label.loop.reports import Audited, Suspect
-from heal_label.loop.score import Scorer
+from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.review.mistakes import Inspector, Norms, suspicion
 from heal_label.workspace import labels, overview, scores

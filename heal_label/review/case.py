@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from heal_label.detection.detector import Views
 from heal_label.detection.example import Example
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors, views
+from heal_label.loop.assessment import compare_views
 from heal_label.loop.reviewing import detections_to_show
-from heal_label.loop.score import compare_views
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.photo import draw_photo
 from heal_label.review.mistakes import Inspector, Norms
@@ -40,7 +41,7 @@ class Case:
     label_id: int | None
     history: dict[int, Revision]
     """With the submissions that were overruled."""
-    views: views.Views | None
+    views: Views | None
     heal: HealScore | None
     is_score_current: bool
     conflicts: list[Conflict]

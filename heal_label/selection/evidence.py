@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -56,7 +58,7 @@ class Evidence:
             densities=points_in_boxes(points, first.geometry).sum(1)
             / first.geometry[:, 3:6].prod(1),
             insight=insight,
-            views=lambda: views,
+            views=partial(copy, views),  # a lambda could not come from a worker
         )
 
     @property

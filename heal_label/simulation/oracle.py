@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import TOUCHING_IOU, iou_bev
-from heal_label.loop.score import compare_views
+from heal_label.loop.assessment import compare_views
 from heal_label.selection.questions import boxes_for, rejected
 from heal_label.workspace import frames, scores
 from heal_label.workspace.labels import Revision

@@ -10,7 +10,8 @@ from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
 from heal_label.loop.choosing import Budget, choose
-from heal_label.loop.score import Scorer, score
+from heal_label.loop.score import score
+from heal_label.loop.scorer import Scorer
 from heal_label.loop.train import Options, train
 from heal_label.progress import Progress
 from heal_label.selection.strategies import named

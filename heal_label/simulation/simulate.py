@@ -34,6 +34,7 @@ from heal_label.workspace.store import Store
 
 _WITHOUT_EFFECT: dict[str, Any] = {
     **dict.fromkeys(["seed", "device", "input", "queue", "serve", "validation"], True),
+    "scoring": {"workers", "ray"},
     "selection": {"strategy"},
     "training": {"bank"},
 }
@@ -100,6 +101,8 @@ def _folder_of(source: Store, plan: Plan, hidden: Hidden) -> Path:
 
 def _side_by_side(runs: Iterable[Run], jobs: int) -> None:
     """None waits in the pool's queue, where it would still be started after Ctrl-C."""
+    from heal_label.workers.machine import share_cores  # needs PyTorch
+
     running = set[Future[None]]()
     try:
         with ProcessPoolExecutor(jobs, get_context("spawn"), share_cores, (jobs,)) as processes:
@@ -128,12 +131,3 @@ def _prepare(source: Store, runs: Sequence[Run], progress: Progress) -> None:
                 write_points(start.root, START, [measured(runs[0].hidden, start, 0, 0, progress)])
             if not runs[0].plan.random_start:
                 score(start, progress)
-
-
-def share_cores(jobs: int) -> None:
-    import numba
-    import torch
-
-    threads = max(numba.get_num_threads() // jobs, 1)
-    torch.set_num_threads(threads)
-    numba.set_num_threads(threads)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -170,8 +171,18 @@ def load_points(store: Store, frame: Frame) -> Points:
 
 
 def load_points_within(store: Store, frame: Frame, region: Region) -> Points:
-    points = load_points(store, frame)
-    return points.compress(region.contains(points), axis=0)  # several times as fast as indexing
+    return reader(store, frame, region)()
+
+
+def reader(store: Store, frame: Frame, region: Region) -> Callable[[], Points]:
+    """It needs no database, so any thread may call it."""
+    intensity_range = sources.intensity_range(store, frame.source)
+
+    def read() -> Points:
+        points = load_cloud(store, frame).points(frame.placement, intensity_range)
+        return points.compress(region.contains(points), axis=0)  # far faster than indexing
+
+    return read
 
 
 def keep_copy(store: Store, frame: Frame) -> None:

@@ -89,8 +89,8 @@ def strategy_name(store: Store) -> str:
 
 
 def ranking_key(store: Store) -> str | None:
-    scorer = current_scorer(store)
-    return None if scorer is None else f"{scorer} {strategy_name(store)}"
+    scorer, cascade = current_scorer(store), store.settings.scoring.cascade
+    return None if scorer is None else f"{scorer} {strategy_name(store)} {cascade}"
 
 
 def needs_scoring(store: Store) -> bool:

@@ -83,8 +83,8 @@ def save(
 
 def forget(store: Store, frame_id: str) -> None:
     """For a frame that is new, or that no longer looks as it did."""
-    store.db.execute("DELETE FROM scores WHERE frame = ?", [frame_id])
-    store.db.execute("DELETE FROM signatures WHERE frame = ?", [frame_id])
+    for table in ("scores", "screenings", "signatures"):
+        store.db.execute(f"DELETE FROM {table} WHERE frame = ?", [frame_id])
     mark_pool_changed(store)
 
 

@@ -96,6 +96,9 @@ class Scoring(_Section):
     min_confidence: _Share = 0.3
     max_frames: NonNegativeInt = 0
     max_seconds: NonNegativeFloat = 0
+    cascade: _Share = 0
+    workers: NonNegativeInt = 0
+    ray: str = ""
 
 
 def schedule_of(text: str) -> list[tuple[int, str]]:
@@ -141,6 +144,7 @@ class Training(_Section):
     learning_rate: PositiveFloat = 0.003
     scratch_learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 2
+    processes: PositiveInt = 1
     teacher: bool = True
     unlabelled: NonNegativeFloat = 0
     student: bool = False
@@ -189,7 +193,7 @@ class Settings(_Section):
     @property
     def scoring_method(self) -> str:
         """All that decides a frame's evidence, apart from the model."""
-        method = self.scoring.model_dump(exclude={"max_frames", "max_seconds"})
+        method = self.scoring.model_dump(include={"correction", "classwise", "min_confidence"})
         return json.dumps({"classes": self.classes, **method}, sort_keys=True)
 
 

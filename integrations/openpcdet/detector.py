@@ -115,6 +115,10 @@ class OpenPcdet:
             raise HealLabelError(
                 "Only our own PV-RCNN has a student. Set training.student = false."
             )
+        if recipe.processes > 1:
+            raise HealLabelError(
+                "Only our own PV-RCNN trains in several processes. Set training.processes = 1."
+            )
         if not any(map(self._labelled_item, lessons.examples)):
             raise TrainingError(
                 "OpenPCDet learns only from frames that have a box and were labelled for all of "

@@ -78,3 +78,10 @@ CREATE TABLE signatures (
     frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
     signature BLOB NOT NULL
 );
+-- A strategy's value of a frame, from the detector's first stage alone.
+CREATE TABLE screenings (
+    frame TEXT PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
+    scorer INTEGER NOT NULL REFERENCES scorers,
+    strategy TEXT NOT NULL,
+    value REAL NOT NULL
+) WITHOUT ROWID;

@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from heal_label.arrays import Floats
 from heal_label.detection.pv_rcnn import box_coding
 from heal_label.detection.pv_rcnn.config import Config, ProposalRule
-from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
-from heal_label.geometry.overlap import suppress
+from heal_label.detection.pv_rcnn.kernels import kernels_for
 
 ANCHOR_YAWS_RAD = 0.0, 1.57
 DIRECTION_OFFSET_RAD = 0.78539
@@ -21,7 +20,7 @@ DIRECTION_OFFSET_RAD = 0.78539
 UNLIKELY_LOGIT = -math.log(99)
 
 
-def anchor_grid(config: Config) -> Floats:
+def anchor_grid(config: Config) -> Tensor:
     """(y, x, class, rotation, 7)"""
     grid = np.empty((*config.bev_shape, len(config.anchors), len(ANCHOR_YAWS_RAD), 7), np.float32)
     for axis, count in enumerate(config.bev_shape[::-1]):
@@ -33,21 +32,25 @@ def anchor_grid(config: Config) -> Floats:
         grid[:, :, index, :, 2] = anchor.bottom_m + anchor.size_m[2] / 2
         grid[:, :, index, :, 3:6] = anchor.size_m
     grid[..., 6] = ANCHOR_YAWS_RAD
-    return grid
+    return torch.from_numpy(grid)
 
 
 @dataclass(frozen=True)
 class Proposals:
+    """Each tensor is (frames, proposals, ...)."""
+
     boxes: Tensor
     class_logits: Tensor
+    is_real: Tensor
+    """False for those that only fill up a frame's row."""
 
     @property
     def logits(self) -> Tensor:
-        return self.class_logits.amax(1)
+        return self.class_logits.amax(2)
 
     @property
     def class_ids(self) -> Tensor:
-        return self.class_logits.argmax(1)
+        return self.class_logits.argmax(2)
 
 
 class PerAnchor(Protocol):
@@ -60,31 +63,29 @@ class PerAnchor(Protocol):
 class AnchorPredictions:
     """Each tensor is (frames, anchors, ...), with the anchors in the order of `grid`."""
 
-    grid: Floats
+    grid: Tensor
     class_logits: Tensor
     deltas: PerAnchor
     direction_logits: PerAnchor
     features: Tensor | None = None
     """(frames, channels, y, x): the map that the head has read."""
 
-    def boxes(self, frame: int, rows: Tensor) -> Tensor:
-        anchors = self.grid.reshape(-1, 7)[to_array(rows)]
-        boxes = box_coding.decode(self.deltas[frame, rows], to_tensor(anchors, self.class_logits))
-        axis_rad = (boxes[:, 6] - DIRECTION_OFFSET_RAD) % math.pi + DIRECTION_OFFSET_RAD
-        boxes[:, 6] = axis_rad + math.pi * self.direction_logits[frame, rows].argmax(1)
+    def boxes(self, frames: int | Tensor, rows: Tensor) -> Tensor:
+        boxes = box_coding.decode(self.deltas[frames, rows], self.grid.reshape(-1, 7)[rows])
+        axis_rad = (boxes[..., 6] - DIRECTION_OFFSET_RAD) % math.pi + DIRECTION_OFFSET_RAD
+        boxes[..., 6] = axis_rad + math.pi * self.direction_logits[frames, rows].argmax(-1)
         return boxes
 
     @torch.no_grad()
-    def propose(self, frame: int, rule: ProposalRule) -> Proposals:
+    def propose(self, rule: ProposalRule) -> Proposals:
         # Much faster than a maximum along so short an axis.
-        best, *others = self.class_logits[frame].unbind(1)
-        for other in others:
-            best = torch.maximum(best, other)
-        logits, rows = best.topk(min(rule.candidates, len(best)))
-        boxes = self.boxes(frame, rows)
-        kept = suppress(to_array(boxes), to_array(logits), rule.max_iou, rule.kept)
-        chosen = to_tensor(kept, boxes)
-        return Proposals(boxes[chosen], self.class_logits[frame, rows[chosen]])
+        best = reduce(torch.maximum, self.class_logits.unbind(2))
+        rows = best.topk(min(rule.candidates, best.shape[1])).indices
+        frames = torch.arange(len(rows), device=rows.device)[:, None]
+        boxes = self.boxes(frames, rows)
+        kept = kernels_for(boxes).suppress(boxes, rule.max_iou, rule.kept)
+        chosen = frames, kept.clamp(min=0)
+        return Proposals(boxes[chosen], self.class_logits[frames, rows[chosen]], kept >= 0)
 
 
 class AnchorHead(nn.Module):
@@ -107,7 +108,7 @@ class AnchorHead(nn.Module):
     def widths(self) -> list[int]:
         return [x.out_features for x in (self.conv_cls, self.conv_box, self.conv_dir_cls)]
 
-    def forward(self, features: Tensor, grid: Floats) -> AnchorPredictions:
+    def forward(self, features: Tensor, grid: Tensor) -> AnchorPredictions:
         joined = nn.functional.linear(features.permute(0, 2, 3, 1), *self.joined())
         classes, deltas, directions = (
             x.reshape(len(x), -1, x.shape[-1] // self.per_cell)

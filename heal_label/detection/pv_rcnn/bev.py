@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from heal_label.arrays import Floats, Ints
+from heal_label.arrays import Ints
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.kernels import voxels
 from heal_label.detection.pv_rcnn.sparse import SparseTensor
@@ -58,25 +58,22 @@ class BevMap:
         _, y, x = np.nonzero(self.rows >= 0)
         return span(y, self.rows.shape[1]), span(x, self.rows.shape[2])
 
-    def interpolate(self, x: Floats, y: Floats) -> Tensor:
+    def interpolate(self, x: Tensor, y: Tensor) -> Tensor:
         """Bilinear samples at (frames, N) positions in cells, as (frames × N, channels)."""
-        frame = np.arange(len(self.rows))[:, None]
+        cells, frame = to_tensor(self.rows, x), torch.arange(len(x), device=x.device)[:, None]
         (x0, x1), (y0, y1) = (
-            [np.clip(np.floor(position) + step, 0, length - 1) for step in (0, 1)]
-            for position, length in ((x, self.rows.shape[2]), (y, self.rows.shape[1]))
+            [(position.floor() + step).clamp(0, length - 1) for step in (0, 1)]
+            for position, length in ((x, cells.shape[2]), (y, cells.shape[1]))
         )
         # As in OpenPCDet the weights come from the clamped corners, so edges read as zero.
         corners = [
-            (self.rows[frame, row.astype(int), column.astype(int)], y_weight * x_weight)
+            (cells[frame, row.long(), column.long()], y_weight * x_weight)
             for row, y_weight in ((y0, y1 - y), (y1, y - y0))
             for column, x_weight in ((x0, x1 - x), (x1, x - x0))
         ]
-        rows, weights = (np.stack(part, -1).reshape(-1, 4) for part in zip(*corners, strict=True))
+        rows, weights = (torch.stack(part, -1).view(-1, 4) for part in zip(*corners, strict=True))
         return nn.functional.embedding_bag(
-            to_tensor(rows.clip(0), self.values),
-            self.values,
-            per_sample_weights=to_tensor(weights * (rows >= 0), self.values),
-            mode="sum",
+            rows.clamp(min=0), self.values, per_sample_weights=weights * (rows >= 0), mode="sum"
         )
 
 

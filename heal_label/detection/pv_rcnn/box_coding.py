@@ -60,4 +60,4 @@ def _units(references: Tensor) -> Tensor:
 
 
 def _at_origin(boxes: Tensor) -> Tensor:
-    return boxes * boxes.new_tensor([0, 0, 0, 1, 1, 1, 0])
+    return torch.nn.functional.pad(boxes[..., 3:6], (3, 1))

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from heal_label.arrays import Floats, Ints, Mask
 from heal_label.detection.pv_rcnn.anchor_head import AnchorHead, AnchorPredictions
 from heal_label.detection.pv_rcnn.bev import BevBackbone, BevMap
-from heal_label.detection.pv_rcnn.folding import TableLayer, fold, new_rows
-from heal_label.detection.pv_rcnn.kernels import winograd
-from heal_label.detection.pv_rcnn.kernels.lanes import LANES
-from heal_label.detection.pv_rcnn.kernels.winograd import PATCH, TILE
+from heal_label.detection.pv_rcnn.folding import TableLayer, fold
+from heal_label.detection.pv_rcnn.kernels.cpu import products, winograd
+from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES
+from heal_label.detection.pv_rcnn.kernels.cpu.winograd import PATCH, TILE
 from heal_label.detection.pv_rcnn.tensors import to_array
 from heal_label.jit import parallel_kernel, prange
 
@@ -48,7 +48,8 @@ class _Map:
 
     def with_room_for(self, changed: Mask) -> _Map:
         """This empty-scene map with new rows, still to be written, for the changed cells."""
-        values = new_rows(self.empty_count + int(changed.sum()), self.values.shape[1])
+        # PyTorch aligns it, so that no vector of the kernels straddles two cache lines.
+        values = torch.empty(self.empty_count + int(changed.sum()), self.values.shape[1]).numpy()
         values[: self.empty_count] = self.values
         rows = self.rows.copy()
         rows[changed] = np.arange(self.empty_count, len(values))
@@ -73,14 +74,15 @@ class _DirectLayer:
     """Skips zeros, which makes it the faster way through the nearly empty input. Can stride."""
 
     def __init__(self, weight: Floats, bias: Floats, empty: _Map, stride: int) -> None:
-        self._layer = TableLayer.of(weight.reshape(9, *weight.shape[2:]), bias)
+        self._packed, self._bias = products.pack(weight.reshape(9, *weight.shape[2:])), bias
         self._empty, self._stride = empty, stride
 
     def __call__(self, source: _Map) -> _Map:
         changed = source.reach(self._stride)
         out = self._empty.with_room_for(changed)
         table = _windows(source.rows, 3, self._stride, 1, changed)
-        self._layer(source.values, table, out.values[out.empty_count :])
+        new = out.values[out.empty_count :]
+        products.convolve(new, source.values, table, self._packed, self._bias, 0.0)
         return out
 
 
@@ -109,21 +111,21 @@ class _Branch:
         upsample, norm, _ = deblock.children()
         weight, bias = fold(upsample.get_parameter("weight").permute(0, 2, 3, 1), norm)
         self._scale = scale = weight.shape[1]
-        self._upsample = TableLayer.of(weight.reshape(1, len(weight), -1), np.tile(bias, scale**2))
+        self._upsample = TableLayer.of(weight.reshape(1, len(weight), -1), bias.tile(scale**2))
         spare = 0, -len(head_bias) % LANES
         self._head = TableLayer.of(
-            to_array(nn.functional.pad(head_weight.T, spare))[None],
-            to_array(nn.functional.pad(head_bias, spare))[None],
+            nn.functional.pad(head_weight.T, spare)[None],
+            nn.functional.pad(head_bias, spare)[None],
             relu=False,
         )
 
     def __call__(self, source: _Map) -> tuple[Floats, Ints]:
         """The head's output, and its row for each cell at full resolution."""
         scale = self._scale
-        upsampled = self._upsample(source.values).reshape(len(source.values) * scale**2, -1)
+        upsampled = self._upsample(torch.from_numpy(source.values))
         within = np.arange(scale**2).reshape(scale, 1, scale)
         rows = source.rows[:, None, :, None] * scale**2 + within
-        return self._head(upsampled), rows.ravel()
+        return self._head(upsampled.view(len(upsampled) * scale**2, -1)).numpy(), rows.ravel()
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class _Output:
 
     def __getitem__(self, frames_and_rows: tuple[int | Tensor, Tensor], /) -> Tensor:
         cells, within = np.divmod(to_array(frames_and_rows[1]), len(self.columns))
-        first, second = (x[rows[cells, None], self.columns[within]] for x, rows in self.shares)
+        first, second = (x[rows[cells][..., None], self.columns[within]] for x, rows in self.shares)
         return torch.from_numpy(first + second)
 
     def dense(self) -> Tensor:
@@ -164,7 +166,8 @@ class IncrementalBev:
                 assert isinstance(convolution, nn.Conv2d)
                 tiny, stride = norm(convolution(tiny)).relu(), convolution.stride[0]
                 shape = shape[0] // stride, shape[1] // stride
-                folded = fold(convolution.weight.permute(2, 3, 1, 0), norm)
+                weight, bias = fold(convolution.weight.permute(2, 3, 1, 0), norm)
+                folded = to_array(weight), to_array(bias)
                 empty = _Map.stretched(tiny, shape)
                 layers.append(
                     _WinogradLayer(*folded, empty)
@@ -179,7 +182,7 @@ class IncrementalBev:
         layer_columns = np.split(np.arange(len(bias)), np.cumsum(head.widths)[:-1])
         self._columns = [columns.reshape(head.per_cell, -1) for columns in layer_columns]
 
-    def __call__(self, bev: BevMap, grid: Floats) -> AnchorPredictions:
+    def __call__(self, bev: BevMap, grid: Tensor) -> AnchorPredictions:
         (rows,) = bev.rows
         features, shares = _Map(to_array(bev.values), rows, 0), []
         for layers, branch in zip(self._blocks, self._branches, strict=True):

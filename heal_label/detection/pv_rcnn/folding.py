@@ -4,46 +4,35 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from heal_label.arrays import Floats, Ints
-from heal_label.detection.pv_rcnn.kernels import products
-from heal_label.detection.pv_rcnn.tensors import to_array
+from heal_label.detection.pv_rcnn.kernels import kernels_for
 
 
-def fold(weight: Tensor, norm: nn.Module) -> tuple[Floats, Floats]:
+def fold(weight: Tensor, norm: nn.Module) -> tuple[Tensor, Tensor]:
     """For a weight with its output channels last: the new weight, and a (1, out) bias."""
     assert isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d)
     assert norm.running_mean is not None
     assert norm.running_var is not None
     scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-    return to_array(weight * scale), to_array(norm.bias - norm.running_mean * scale)[None]
-
-
-def new_rows(count: int, channels: int) -> Floats:
-    """Uninitialised, and aligned so that no vector of the kernels straddles two cache lines."""
-    return torch.empty(count, channels).numpy()
+    return weight * scale, (norm.bias - norm.running_mean * scale)[None]
 
 
 @dataclass(frozen=True)
 class TableLayer:
     """A convolution through a table, with its bias and usually a ReLU."""
 
-    packed: Floats
-    bias: Floats
+    packed: Tensor
+    bias: Tensor
     floor: float
 
     @staticmethod
-    def of(taps: Floats, bias: Floats, relu: bool = True) -> TableLayer:
-        return TableLayer(products.pack(taps), bias, 0.0 if relu else -np.inf)
+    def of(taps: Tensor, bias: Tensor, relu: bool = True) -> TableLayer:
+        return TableLayer(kernels_for(taps).pack(taps), bias, 0.0 if relu else -torch.inf)
 
-    def __call__(
-        self, features: Floats, table: Ints | None = None, out: Floats | None = None
-    ) -> Floats:
+    def __call__(self, features: Tensor, table: Tensor | None = None) -> Tensor:
         """With no table, each output row reads the input row of the same number."""
-        table = np.arange(len(features), dtype=np.int32)[:, None] if table is None else table
-        out = new_rows(len(table), self.bias.shape[1]) if out is None else out
-        products.convolve(out, features, table, self.packed, self.bias, self.floor)
-        return out
+        if table is None:
+            table = torch.arange(len(features), dtype=torch.int32, device=features.device)[:, None]
+        return kernels_for(features).convolve(features, table, self.packed, self.bias, self.floor)

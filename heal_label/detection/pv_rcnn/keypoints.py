@@ -12,8 +12,7 @@ from heal_label.detection.pv_rcnn.anchor_head import UNLIKELY_LOGIT
 from heal_label.detection.pv_rcnn.ball_pooling import BallPooling
 from heal_label.detection.pv_rcnn.bev import BevMap
 from heal_label.detection.pv_rcnn.config import BEV_STRIDE, Config
-from heal_label.detection.pv_rcnn.kernels import voxels
-from heal_label.detection.pv_rcnn.kernels.neighbours import farthest_points
+from heal_label.detection.pv_rcnn.kernels import kernels_for, voxels
 from heal_label.detection.pv_rcnn.layers import dense_layer
 from heal_label.detection.pv_rcnn.sparse import SparseTensor
 from heal_label.detection.pv_rcnn.tensors import to_tensor
@@ -54,13 +53,15 @@ class KeypointEncoder(nn.Module):
         count = self._count
         if self.training:
             count = int(torch.randint(self._min_count, count + 1, ()))
-        chosen = np.stack([x[farthest_points(x[:, :3], count), :3] for x in clouds])
-        xyz = to_tensor(chosen, bev.values)
-        cells = (chosen - self._origin_m) / self._voxel_m / BEV_STRIDE
-        raw_points = to_tensor(np.concatenate(clouds), xyz)
+        raw_points = to_tensor(np.concatenate(clouds), bev.values)
+        starts = np.cumsum([0, *map(len, clouds)])
+        xyz = raw_points[
+            kernels_for(raw_points).farthest_points(raw_points[:, :3], starts, count), :3
+        ]
+        cells = (xyz - to_tensor(self._origin_m, xyz)) / to_tensor(self._voxel_m, xyz) / BEV_STRIDE
         parts = [
             bev.interpolate(cells[..., 0], cells[..., 1]),
-            self.SA_rawpoints(raw_points, [len(cloud) for cloud in clouds], xyz),
+            self.SA_rawpoints(raw_points, starts, xyz),
         ]
         for level, (pooling, stage) in enumerate(zip(self.SA_layers, stages, strict=True)):
             coordinates = voxels.coordinates(stage.keys)
@@ -68,8 +69,8 @@ class KeypointEncoder(nn.Module):
             points = torch.cat([to_tensor(centres + self._origin_m, xyz), stage.features], dim=1)
             if level == 0:
                 points = points.index_select(0, to_tensor(appearance_order, points))
-            frame_sizes = np.bincount(coordinates[:, 0], minlength=len(clouds))
-            parts.append(pooling(points, frame_sizes, xyz))
+            starts = np.searchsorted(coordinates[:, 0], np.arange(len(clouds) + 1))
+            parts.append(pooling(points, starts, xyz))
         gathered = torch.cat(parts, dim=1)
         return Keypoints(xyz, gathered, self.vsa_point_feature_fusion(gathered))
 

@@ -39,7 +39,8 @@ def anchor_losses(
     predictions: AnchorPredictions, truths: Sequence[Truth], config: Config
 ) -> dict[str, Tensor]:
     logits, deltas = predictions.class_logits, predictions.deltas
-    per_frame = [targets.anchor_targets(predictions.grid, x, config.anchors) for x in truths]
+    grid = to_array(predictions.grid)
+    per_frame = [targets.anchor_targets(grid, x, config.anchors) for x in truths]
     labels = np.stack([labels for labels, _ in per_frame])
     frames, rows = np.nonzero(labels > BACKGROUND)
     # Each frame counts the same, however many objects it has.
@@ -54,7 +55,7 @@ def anchor_losses(
     positives = to_tensor(frames, logits), to_tensor(rows, logits)
     positive_weights = to_tensor(frame_weights[frames], logits)
     boxes = to_tensor(np.concatenate([boxes for _, boxes in per_frame]), logits)
-    anchors = to_tensor(predictions.grid.reshape(-1, 7)[rows], logits)
+    anchors = to_tensor(grid.reshape(-1, 7)[rows], logits)
     error = deltas[positives] - box_coding.encode(boxes, anchors)
     # The sine forgives a half turn, which the direction bins then settle.
     error = torch.cat([error[:, :6], error[:, 6:].sin()], dim=1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from heal_label.arrays import Points
+from heal_label.arrays import Ints, Points
 from heal_label.detection.pv_rcnn.anchor_head import AnchorHead, AnchorPredictions, anchor_grid
 from heal_label.detection.pv_rcnn.ball_pooling import PointNet
 from heal_label.detection.pv_rcnn.bev import WHOLE, BevBackbone, BevMap
@@ -18,22 +18,32 @@ from heal_label.detection.pv_rcnn.voxel_backbone import VoxelBackbone, voxelise
 
 
 @dataclass(frozen=True)
-class Encoding:
-    """All that the network makes of a batch of clouds before it looks at any one proposal."""
+class FirstStage:
+    """What the voxels of a batch of clouds tell."""
 
+    clouds: list[Points]
+    appearance_order: Ints
     stages: list[SparseTensor]
     bev: BevMap
     anchors: AnchorPredictions
+
+
+@dataclass(frozen=True)
+class Encoding(FirstStage):
+    """All that the network makes of them before it looks at any one proposal."""
+
     keypoints: Keypoints
     keypoint_logits: Tensor
 
 
 class Network(nn.Module):
-    is_mixed_precision = False
+    anchor_grid: Tensor
+    bev_dtype = torch.float32
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config, self.anchor_grid = config, anchor_grid(config)
+        self.config = config
+        self.register_buffer("anchor_grid", anchor_grid(config), persistent=False)
         self.backbone_3d = VoxelBackbone(config)
         self.pfe = KeypointEncoder(config, self.backbone_3d.bev_channels)
         self.backbone_2d = BevBackbone(config, self.backbone_3d.bev_channels)
@@ -47,31 +57,38 @@ class Network(nn.Module):
 
     def set_mixed_precision(self, is_on: bool) -> None:
         """For the BEV network and large PointNets. Elsewhere, positions need every digit."""
+        self.bev_dtype = torch.bfloat16 if is_on else torch.float32
         for module in self.modules():
-            if isinstance(module, Network | PointNet):
+            if isinstance(module, PointNet):
                 module.is_mixed_precision = is_on
 
-    def encode(self, clouds: Sequence[Points]) -> Encoding | None:
-        """None if a cloud has no point within the model's range."""
-        clouds = [cloud[self.config.region.contains(cloud)] for cloud in clouds]
+    def first_stage(self, clouds: Sequence[Points]) -> FirstStage | None:
+        """None if a cloud has no point within the model's region, or if none has a voxel."""
+        clouds = [cloud.compress(self.config.region.contains(cloud), axis=0) for cloud in clouds]
         if not all(map(len, clouds)):
             return None
-        voxels = voxelise(clouds, self.config, self.device)
+        voxels = voxelise(clouds, self.config, self.anchor_grid)
         stages = self.backbone_3d(voxels.sparse)
         bev = BevMap.stack_heights(stages[-1], len(clouds))
         if not len(bev.values):
             return None
-        keypoints = self.pfe(clouds, stages[:-1], voxels.appearance_order, bev)
-        anchors = self.predict_anchors(bev)
-        return Encoding(stages, bev, anchors, keypoints, self.point_head(keypoints))
+        return FirstStage(clouds, voxels.appearance_order, stages, bev, self.predict_anchors(bev))
+
+    def encode(self, clouds: Sequence[Points]) -> Encoding | None:
+        if (first := self.first_stage(clouds)) is None:
+            return None
+        keypoints = self.pfe(first.clouds, first.stages[:-1], first.appearance_order, first.bev)
+        return Encoding(
+            **vars(first), keypoints=keypoints, keypoint_logits=self.point_head(keypoints)
+        )
 
     def predict_anchors(self, bev: BevMap) -> AnchorPredictions:
         # Camera-view frames fill half of an all-round map at most, and the rest teaches nothing.
         crop = bev.occupied_crop() if self.training and self.config.sees_all_round else WHOLE
         dense = bev.dense(crop)
-        if self.is_mixed_precision:
-            with torch.autocast(self.device.type, torch.bfloat16):
-                dense = dense.to(torch.bfloat16, memory_format=torch.channels_last)
+        if self.bev_dtype != torch.float32:
+            with torch.autocast(self.device.type, self.bev_dtype):
+                dense = dense.to(self.bev_dtype, memory_format=torch.channels_last)
                 features = self.backbone_2d(dense).float()
         else:
             # Not left channels last, where the CPU's BatchNorm loses three digits while training.

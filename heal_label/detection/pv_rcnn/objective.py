@@ -1,6 +1,6 @@
 """From a batch of labelled frames to the loss that training lowers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from heal_label.detection.augmentation import augment
 from heal_label.detection.example import Example
+from heal_label.detection.learner import require_finite
 from heal_label.detection.pasting import Bank
 from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
@@ -17,7 +18,6 @@ from heal_label.detection.pv_rcnn.student import Fusion, thinned
 from heal_label.detection.pv_rcnn.targets import RoiTargets, Truth
 from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
 from heal_label.detection.pv_rcnn.voxel_backbone import voxelise
-from heal_label.detection.training import require_finite
 
 _MIN_VOXELS = 20  # BatchNorm has nothing to measure on fewer
 
@@ -40,7 +40,7 @@ class Objective:
         if encoding is None:
             return None
         truths = [Truth.of(example, config) for example in batch]
-        sampled = [_sample_rois(encoding, *frame, config, random) for frame in enumerate(truths)]
+        sampled = list(_sample_rois(encoding, truths, config, random))
         rois = to_tensor(np.stack([frame.rois for frame in sampled]), encoding.keypoint_logits)
         losses = all_losses(encoding, network.refine(encoding, rois), sampled, truths, config)
         terms = list(losses.values())
@@ -53,13 +53,15 @@ class Objective:
 
 
 def _voxel_count(example: Example, config: Config) -> int:
-    return len(voxelise([example.points], config, torch.device("cpu")).appearance_order)
+    return len(voxelise([example.points], config, torch.empty(0)).appearance_order)
 
 
 def _sample_rois(
-    encoding: Encoding, frame: int, truth: Truth, config: Config, random: np.random.Generator
-) -> RoiTargets:
-    proposals = encoding.anchors.propose(frame, config.training_proposals)
+    encoding: Encoding, truths: Sequence[Truth], config: Config, random: np.random.Generator
+) -> Iterator[RoiTargets]:
+    proposals = encoding.anchors.propose(config.training_proposals)
     require_finite(proposals.boxes)
-    matched = targets.match_rois(to_array(proposals.boxes), to_array(proposals.class_ids), truth)
-    return matched[targets.sample_rois(matched.iou, config.training_rois, random)]
+    columns = map(to_array, (proposals.boxes, proposals.class_ids, proposals.is_real))
+    for truth, boxes, class_ids, is_real in zip(truths, *columns, strict=True):
+        matched = targets.match_rois(boxes[is_real], class_ids[is_real], truth)
+        yield matched[targets.sample_rois(matched.iou, config.training_rois, random)]

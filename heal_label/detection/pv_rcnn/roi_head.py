@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -53,8 +54,8 @@ class RoiHead(nn.Module):
         grid_points = box_coding.place_in_boxes(torch.cartesian_prod(steps, steps, steps), rois)
         weighted = keypoints.fused * keypoint_logits.sigmoid().view(-1, 1)
         points = torch.cat([keypoints.xyz.flatten(0, 1), weighted], dim=1)
-        frame_sizes = [len(frame) for frame in keypoints.xyz]
-        pooled: Tensor = self.roi_grid_pool_layer(points, frame_sizes, grid_points.flatten(1, 2))
+        starts = np.arange(len(rois) + 1) * keypoints.xyz.shape[1]
+        pooled: Tensor = self.roi_grid_pool_layer(points, starts, grid_points.flatten(1, 2))
         return pooled.reshape(-1, self._grid**3, pooled.shape[1])
 
     def forward(self, keypoints: Keypoints, keypoint_logits: Tensor, rois: Tensor) -> Refinements:

@@ -6,14 +6,13 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from heal_label.arrays import Ints
-from heal_label.detection.pv_rcnn.kernels import products, voxels
+from heal_label.detection.pv_rcnn.kernels import kernels_for, voxels
 from heal_label.detection.pv_rcnn.kernels.voxels import Triple
-from heal_label.detection.pv_rcnn.tensors import to_array, to_tensor
+from heal_label.detection.pv_rcnn.tensors import to_tensor
 
 _SUBMANIFOLD = (3, 3, 3), (1, 1, 1), (1, 1, 1)
 
@@ -39,21 +38,24 @@ class SparseTensor:
     features: Tensor
     keys: Ints
     shape: Triple
-    own_table: Ints | None = field(default=None, repr=False)
+    own_table: Tensor | None = field(default=None, repr=False)
     """The 3×3×3 table from these cells to themselves, once some layer has needed it."""
 
-    def layout_after(self, window: Window | None) -> tuple[SparseTensor, Ints]:
+    def layout_after(self, window: Window | None) -> tuple[SparseTensor, Tensor]:
         """The cells that a convolution writes, and its table. With no window they stay these."""
         if window is None:
             table = self.own_table
             if table is None:
-                table = voxels.neighbour_table(self.keys, self.keys, *_SUBMANIFOLD)
+                table = self._table_to(self.keys, *_SUBMANIFOLD)
             return replace(self, own_table=table), table
         geometry = window.size, window.stride, window.padding
         shape = window.out_shape(self.shape)
         keys = voxels.strided_keys(self.keys, *geometry, shape)
-        table = voxels.neighbour_table(self.keys, keys, *geometry)
-        return SparseTensor(self.features, keys, shape), table
+        return SparseTensor(self.features, keys, shape), self._table_to(keys, *geometry)
+
+    def _table_to(self, out_keys: Ints, *geometry: Triple) -> Tensor:
+        keys, wanted = (to_tensor(x, self.features) for x in (self.keys, out_keys))
+        return kernels_for(keys).neighbour_table(keys, wanted, *geometry)
 
 
 class SparseConv(nn.Module):
@@ -69,9 +71,8 @@ class SparseConv(nn.Module):
         """The kernel as (taps, in, out)."""
         return self.weight.flatten(1, 3).permute(1, 2, 0)
 
-    def forward(self, features: Tensor, table: Ints) -> Tensor:
-        convolve = _CpuConvolution.apply if features.is_cpu else convolve_on_any_device
-        out: Tensor = convolve(features, self.taps, table)
+    def forward(self, features: Tensor, table: Tensor) -> Tensor:
+        out: Tensor = _Convolution.apply(features, self.taps, table)  # type: ignore[no-untyped-call]
         return out
 
 
@@ -91,39 +92,23 @@ class SparseBlock(nn.Sequential):
         return replace(out, features=norm(convolution(sparse.features, table)).relu_())
 
 
-def convolve_on_any_device(features: Tensor, taps: Tensor, table: Ints) -> Tensor:
-    out = features.new_zeros(len(table), taps.shape[2])
-    for inputs, weight in zip(table.T, taps, strict=True):
-        outputs = np.flatnonzero(inputs >= 0)
-        gathered = features.index_select(0, to_tensor(inputs[outputs], features))
-        out.index_add_(0, to_tensor(outputs, features), gathered @ weight)
-    return out
+def _convolve(features: Tensor, taps: Tensor, table: Tensor) -> Tensor:
+    kernels, no_bias = kernels_for(features), features.new_zeros(1, taps.shape[2])
+    return kernels.convolve(features, table, kernels.pack(taps), no_bias, -math.inf)
 
 
-def _convolve_on_cpu(features: Tensor, taps: Tensor, table: Ints) -> Tensor:
-    out = features.new_empty(len(table), taps.shape[2])
-    no_bias = np.zeros((1, taps.shape[2]), np.float32)
-    packed = products.pack(to_array(taps))
-    products.convolve(out.numpy(), to_array(features), table, packed, no_bias, -math.inf)
-    return out
-
-
-class _CpuConvolution(torch.autograd.Function):
+class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, features: Tensor, taps: Tensor, table: Ints) -> Tensor:
-        context.save_for_backward(features, taps)
-        context.table = table
-        return _convolve_on_cpu(features, taps, table)
+    def forward(context: Any, features: Tensor, taps: Tensor, table: Tensor) -> Tensor:
+        context.save_for_backward(features, taps, table)
+        return _convolve(features, taps, table)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        features, taps = context.saved_tensors
-        gradient = gradients[0].contiguous()
-        of_taps, of_features = torch.zeros(torch.get_num_threads(), *taps.shape), None
-        products.add_weight_gradient(
-            of_taps.numpy(), to_array(features), context.table, to_array(gradient)
-        )
+        features, taps, table = context.saved_tensors
+        kernels, gradient, of_features = kernels_for(features), gradients[0].contiguous(), None
         if context.needs_input_grad[0]:
-            table = products.transpose_table(context.table, len(features))
-            of_features = _convolve_on_cpu(gradient, taps.mT, table)
-        return of_features, of_taps.sum(0), None
+            of_features = _convolve(
+                gradient, taps.mT, kernels.transpose_table(table, len(features))
+            )
+        return of_features, kernels.weight_gradient(features, table, gradient), None

@@ -15,4 +15,7 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
 def to_tensor(array: NDArray[Any], beside: Tensor) -> Tensor:
     """The array on another tensor's device; a float array takes its precision too."""
     dtype = beside.dtype if array.dtype.kind == "f" else None
-    return torch.as_tensor(array, dtype=dtype, device=beside.device)
+    tensor = torch.as_tensor(array, dtype=dtype)
+    # From any other memory, the copy would wait for all that the GPU has still to do.
+    pinned = tensor.contiguous().pin_memory() if beside.is_cuda else tensor
+    return pinned.to(beside.device, non_blocking=True)

@@ -11,6 +11,7 @@ from heal_label.arrays import Ints, Points
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.kernels import voxels
 from heal_label.detection.pv_rcnn.sparse import SparseBlock, SparseTensor, Window
+from heal_label.detection.pv_rcnn.tensors import to_tensor
 
 POINT_CHANNELS = 4
 _DOWNSAMPLING = Window(), Window(), Window(padding=(0, 1, 1))
@@ -24,7 +25,7 @@ class Voxels:
     """The rows in the order in which their first points came. Ball queries depend on it."""
 
 
-def voxelise(clouds: Sequence[Points], config: Config, device: torch.device) -> Voxels:
+def voxelise(clouds: Sequence[Points], config: Config, beside: torch.Tensor) -> Voxels:
     grid = np.array(config.range_min_m), np.array(config.voxel_m), config.grid_shape
     keys, means, first_points = [], [], []
     for frame, cloud in enumerate(clouds):
@@ -32,7 +33,7 @@ def voxelise(clouds: Sequence[Points], config: Config, device: torch.device) -> 
         keys.append(frame_keys)
         means.append(mean)
         first_points.append(first + (frame << 32))
-    features = torch.from_numpy(np.concatenate(means)).to(device)
+    features = to_tensor(np.concatenate(means), beside)
     sparse = SparseTensor(features, np.concatenate(keys), _sparse_shape(config))
     return Voxels(sparse, np.argsort(np.concatenate(first_points)))
 

@@ -1,4 +1,4 @@
-"""Voxel grids as sorted integer keys, and the tables that convolve over them.
+"""Voxel grids as sorted integer keys. They decide all sizes, so the host makes them for a GPU too.
 
 A key holds (frame, z, y, x) in 16 bits each. Keys therefore sort in that order, and a neighbour's
 key is a constant away. Stepping off the low edge borrows into a key that no voxel has.
@@ -8,18 +8,17 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from heal_label.arrays import Floats, Ints, Points
-from heal_label.jit import kernel, parallel_kernel, prange
+from heal_label.jit import kernel
 
 Triple = tuple[int, int, int]
 """One number for each of z, y and x."""
 
-_ROWS_PER_BLOCK = 1024
-_SHIFTS = np.array([48, 32, 16, 0])
+SHIFTS = np.array([48, 32, 16, 0])
 
 
 def coordinates(keys: Ints) -> Ints:
     """(N, 4): frame, z, y, x."""
-    fields: Ints = (keys >> _SHIFTS[:, None] & 0xFFFF).T
+    fields: Ints = (keys >> SHIFTS[:, None] & 0xFFFF).T
     return fields
 
 
@@ -51,51 +50,14 @@ def strided_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shap
     out_keys, count = np.empty(count, np.int64), 0
     for (frame, z, y, word), remaining in np.ndenumerate(bits):
         while remaining:
-            out_keys[count] = _key(frame, z, y, 64 * word + trailing_zeros(remaining))
+            out_keys[count] = key_of(frame, z, y, 64 * word + trailing_zeros(remaining))
             remaining &= remaining - 1
             count += 1
     return out_keys
 
 
-@parallel_kernel
-def neighbour_table(
-    keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
-) -> Ints:
-    """The table of a convolution from `keys` to `out_keys`, both ascending."""
-    table = np.empty((len(out_keys), size[0] * size[1] * size[2]), np.int32)
-    for block in prange(-(-len(out_keys) // _ROWS_PER_BLOCK)):
-        start = block * _ROWS_PER_BLOCK
-        stop = start + _ROWS_PER_BLOCK
-        _fill_table(table[start:stop], keys, out_keys[start:stop], size, stride, padding)
-    return table
-
-
 @kernel
-def _fill_table(
-    table: Ints, keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
-) -> None:
-    table[:] = -1
-    # What each line of taps looks for only ever grows, so one cursor per line replaces a search.
-    cursors = np.zeros(size[0] * size[1], np.int64)
-    for row, key in enumerate(out_keys):
-        z = (key >> 32 & 0xFFFF) * stride[0] - padding[0]
-        y = (key >> 16 & 0xFFFF) * stride[1] - padding[1]
-        x = (key & 0xFFFF) * stride[2] - padding[2]
-        for dz in range(size[0]):
-            for dy in range(size[1]):
-                line = dz * size[1] + dy
-                first = _key(key >> 48, z + dz, y + dy, x)
-                cursor = cursors[line] if row else np.searchsorted(keys, first)
-                while cursor < len(keys) and keys[cursor] < first:
-                    cursor += 1
-                cursors[line] = cursor
-                while cursor < len(keys) and keys[cursor] < first + size[2]:
-                    table[row, line * size[2] + keys[cursor] - first] = cursor
-                    cursor += 1
-
-
-@kernel
-def _key(frame: int, z: int, y: int, x: int) -> int:
+def key_of(frame: int, z: int, y: int, x: int) -> int:
     return (frame << 48) + (z << 32) + (y << 16) + x
 
 
@@ -108,7 +70,7 @@ def _point_keys(points: Points, frame: int, origin: Floats, size: Floats, shape:
         y = (points[i, 1] - origin[1]) / size[1]
         z = (points[i, 2] - origin[2]) / size[2]
         if 0 <= z < shape[0] and 0 <= y < shape[1] and 0 <= x < shape[2]:
-            keys[i] = _key(frame, int(z), int(y), int(x))
+            keys[i] = key_of(frame, int(z), int(y), int(x))
     return keys
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from heal_label.arrays import Floats, Ints
-from heal_label.detection.pv_rcnn.kernels.lanes import LANES, load, maximum, spread, store
-from heal_label.detection.pv_rcnn.kernels.products import add_product, interleaved
+from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES, load, maximum, spread, store
+from heal_label.detection.pv_rcnn.kernels.cpu.products import add_product, interleaved
 from heal_label.jit import kernel, parallel_kernel, prange
 
 _CENTRES_PER_BLOCK = 16
@@ -57,10 +57,6 @@ def pool(
     bias: Floats,
     if_empty: Floats,
 ) -> None:
-    """out[c] = relu(bias + max over c's neighbours n of relu(point[n] - centre[c]) @ weight).
-
-    A centre with no neighbours takes `if_empty` as that maximum.
-    """
     blocks = -(-len(neighbours) // _CENTRES_PER_BLOCK)
     for block in prange(blocks):
         start = interleaved(block, blocks) * _CENTRES_PER_BLOCK

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from heal_label.arrays import Floats, Ints
-from heal_label.detection.pv_rcnn.kernels.lanes import LANES, load, maximum, spread, store
-from heal_label.detection.pv_rcnn.kernels.products import ROWS_PER_PASS, add_product, pack
+from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES, load, maximum, spread, store
+from heal_label.detection.pv_rcnn.kernels.cpu.products import ROWS_PER_PASS, add_product, pack
 from heal_label.jit import kernel, parallel_kernel, prange
 
 TILE = 4

@@ -1,13 +1,9 @@
-"""Matrix products over scattered rows, and the sparse convolution made of them.
-
-A convolution is described by a *table*: `table[i, k]` is the input row that output row `i` reads
-through kernel tap `k`, or -1 where there is none.
-"""
+"""Matrix products over scattered rows, and the sparse convolution made of them."""
 
 import numpy as np
 
 from heal_label.arrays import Floats, Ints
-from heal_label.detection.pv_rcnn.kernels.lanes import LANES, load, maximum, spread, store
+from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES, load, maximum, spread, store
 from heal_label.jit import kernel, parallel_kernel, prange
 
 ROWS_PER_PASS = 6  # 12 of AVX2's 16 registers hold sums
@@ -107,10 +103,6 @@ def interleaved(index: int, count: int) -> int:
 def convolve(
     out: Floats, features: Floats, table: Ints, packed: Floats, bias: Floats, floor: float
 ) -> None:
-    """out = max(bias + sum over taps of features[table[:, tap]] @ weight[tap], floor).
-
-    `bias` is (1, out). A floor of 0 is a ReLU, and one of -inf is none.
-    """
     blocks = -(-len(table) // _ROWS_PER_BLOCK)
     for block in prange(blocks):
         start = interleaved(block, blocks) * _ROWS_PER_BLOCK
@@ -149,14 +141,3 @@ def add_weight_gradient(parts: Floats, features: Floats, table: Ints, out_gradie
     for part in prange(len(parts)):
         for start in range(part * _ROWS_PER_BLOCK, len(table), len(parts) * _ROWS_PER_BLOCK):
             _add_block_gradient(parts[part], features, table, out_gradient, start)
-
-
-@kernel
-def transpose_table(table: Ints, input_count: int) -> Ints:
-    """For each input row and tap, the output row that reads it."""
-    transposed = np.full((input_count, table.shape[1]), -1, np.int32)
-    for row in range(len(table)):
-        for tap in range(table.shape[1]):
-            if table[row, tap] >= 0:
-                transposed[table[row, tap], tap] = row
-    return transposed

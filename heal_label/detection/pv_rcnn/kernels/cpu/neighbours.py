@@ -9,7 +9,6 @@ _RUN = 128  # consecutive points of a scan lie close together, so a run has tigh
 
 
 def farthest_points(xyz: Floats, count: int) -> Ints:
-    """Indices of `count` points, each farthest from those before. Short clouds repeat."""
     padded = np.pad(xyz, ((0, -len(xyz) % _RUN), (0, 0)), mode="edge")
     runs = np.ascontiguousarray(padded.T).reshape(3, -1, _RUN)
     return np.resize(_farthest(runs, runs.min(2), runs.max(2), min(count, len(xyz))), count)
@@ -23,11 +22,9 @@ class BallIndex:
         # A little over the radius, so that rounding cannot push a neighbour two cells away.
         self._lists = _candidate_lists(self._xyz, self._centres, max_radius_m * 1.001)
 
-    def query(self, radius_m: float, count: int) -> Ints:
-        """(centres, count): the first rows strictly within the radius, then -1."""
-        found = np.full((len(self._centres), count), -1, np.int32)
-        _query(found, self._xyz, self._centres, *self._lists, np.float32(radius_m) ** 2)
-        return found
+    def query(self, found: Ints, radius_m: float, offset: int) -> None:
+        """Fill each centre's row with the first points within the radius, counted from `offset`."""
+        _query(found, self._xyz, self._centres, *self._lists, np.float32(radius_m) ** 2, offset)
 
 
 @kernel
@@ -112,6 +109,7 @@ def _query(
     starts: Ints,
     rows: Ints,
     limit: np.float32,
+    offset: int,
 ) -> None:
     for centre in prange(len(centres)):
         x, y, z = centres[centre, 0], centres[centre, 1], centres[centre, 2]
@@ -120,7 +118,7 @@ def _query(
             row = np.uintp(rows[i])
             dx, dy, dz = xyz[row, 0] - x, xyz[row, 1] - y, xyz[row, 2] - z
             if dx * dx + dy * dy + dz * dz < limit:
-                found[centre, count] = row
+                found[centre, count] = rows[i] + offset
                 count += 1
                 if count == found.shape[1]:
                     break

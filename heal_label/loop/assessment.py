@@ -1,0 +1,66 @@
+"""From a frame's points to all that is stored of it. It needs no workspace, so it runs anywhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from heal_label.arrays import Floats, Points
+from heal_label.detection.detector import Detector, Inspection, Views, inspect
+from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.overlap import points_in_boxes
+from heal_label.selection.evidence import Evidence
+from heal_label.selection.heal import HealScore, heal_score
+from heal_label.selection.likeness import signature
+from heal_label.workspace.settings import Settings
+
+Scan = tuple[str, Points]
+"""A frame's id, and its points within the model's region."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    evidence: Evidence
+    cause: str | None = None
+    """Of its worst conflict."""
+    signature: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Assessor:
+    detector: Detector
+    settings: Settings
+
+    @staticmethod
+    def on(make: Callable[[str], Detector], settings: Settings, device: str) -> "Assessor":
+        return Assessor(make(device), settings)
+
+    def assess(self, scans: Sequence[Scan], first_stage_only: bool) -> list[Assessment]:
+        seen = inspect(self.detector, [points for _, points in scans], first_stage_only)
+        pairs = zip(scans, seen, strict=True)
+        return [assessment_of(*pair, self.settings, first_stage_only) for pair in pairs]
+
+
+def assessment_of(
+    scan: Scan, seen: Inspection, settings: Settings, evidence_only: bool = False
+) -> Assessment:
+    (frame_id, points), (both, insight) = scan, seen
+    both = confident(both, settings)
+    heal = compare_views(*both, points, settings)
+    found = Evidence.of(frame_id, both, heal.value, points, settings.classes, insight)
+    if evidence_only:
+        return Assessment(found)
+    return Assessment(found, heal.conflicts[0].cause if heal.conflicts else None, signature(points))
+
+
+def confident(views: Views, settings: Settings) -> Views:
+    first, second = (x[x.scores >= settings.scoring.min_confidence] for x in views)
+    return first, second
+
+
+def compare_views(first: Boxes, second: Boxes, points: Points, settings: Settings) -> HealScore:
+    scoring, counts = settings.scoring, None
+    if scoring.correction == "points":
+        in_first, in_second = (points_in_boxes(points, x.geometry).sum(1) for x in (first, second))
+        counts = in_first, in_second
+    return heal_score(
+        first, second, settings.classes, scoring.correction, scoring.classwise, counts
+    )

@@ -1,0 +1,99 @@
+"""From frames on disk to their scores in the database. Whoever detects, this alone writes."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from operator import call
+
+from heal_label.errors import HealLabelError
+from heal_label.loop import detectors, views
+from heal_label.loop.assessment import Assessment, Scan
+from heal_label.loop.attempts import note_failure
+from heal_label.prefetch import prefetched
+from heal_label.progress import Progress, silent
+from heal_label.selection.evidence import Evidence
+from heal_label.selection.strategies import named
+from heal_label.workspace import evidence, frames, labels, models, overview, scores, screenings
+from heal_label.workspace.settings import FILE_NAME, schedule_of
+from heal_label.workspace.store import Store
+
+
+class Scorer:
+    """One pass of the detector leaves the evidence for every strategy."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._name = store, overview.strategy_name(store)
+        for _, name in schedule_of(store.settings.selection.strategy):
+            named(name)  # a misspelt one shows now, and not when its turn has come
+        self.source, self.strategy = views.current(store), named(self._name)
+        if self.strategy.needs_insight and not self.source.has_insight:
+            raise HealLabelError(
+                f"The strategy {self._name} looks inside heal-label's own PV-RCNN. With another "
+                f"detector, set selection.strategy in {FILE_NAME} to heal+, heal or random."
+            )
+        self._id = scores.register_scorer(store)
+        learnt = models.revisions_of(store, models.current(store))
+        self._box_counts = labels.box_counts(store, learnt)
+
+    def over(
+        self,
+        frame_ids: Sequence[str],
+        problems: list[str],
+        progress: Progress,
+        description: str,
+        limit: int = 0,
+        first_stage_only: bool = False,
+    ) -> Generator[None, None, None]:
+        """Yields for each frame that it has stored. Those that fail do not count to the limit."""
+        if not (ready := self.source.ready_for(frame_ids) if frame_ids else []):
+            return
+        count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
+        with closing(self.source.assessed(scans, count, problems, first_stage_only)) as batches:
+            stored = (x for batch in batches for x in self._stored(batch, first_stage_only))
+            for _ in zip(progress(range(count), description), stored, strict=False):
+                yield
+
+    def catch_up(self, frame_ids: Sequence[str], progress: Progress = silent) -> list[str]:
+        """Score those that have no current score, whatever their state. Returns the problems."""
+        due, problems = [x for x in frame_ids if not scores.is_current(self._store, x)], list[str]()
+        list(self.over(due, problems, progress, "Detecting"))
+        return problems
+
+    def revalue(self, progress: Progress) -> None:
+        """The frames that were scored for another strategy."""
+        due = scores.valued_otherwise(self._store, self._name)
+        values = {x: self._value(evidence.get(self._store, x)) for x in progress(due, "Ranking")}
+        scores.set_values(self._store, values, self._name)
+
+    def _read(self, frame_ids: Sequence[str], problems: list[str]) -> Iterator[Scan]:
+        store, region = self._store, detectors.region(self._store)
+        wanted = (frames.get(store, x) for x in frame_ids)
+        readings = prefetched(
+            call, (frames.reader(store, x, x.region_within(region)) for x in wanted)
+        )
+        for frame_id, reading in zip(frame_ids, readings, strict=True):
+            try:
+                yield frame_id, reading.result()
+            except HealLabelError as problem:
+                note_failure(store, frame_id, problem, problems)
+
+    def _stored(self, batch: list[Assessment], first_stage_only: bool) -> list[Assessment]:
+        store, values = self._store, {x.evidence.frame: self._value(x.evidence) for x in batch}
+        with store.db:
+            if first_stage_only:
+                screenings.save(store, self._id, self._name, values)
+                return batch
+            for (frame_id, value), new in zip(values.items(), batch, strict=True):
+                assert new.signature is not None
+                both = new.evidence.views()
+                scores.save(store, frame_id, self._id, self._name, value, new.cause, both)
+                evidence.save(store, new.evidence)
+                evidence.save_signature(store, frame_id, new.signature)
+        return batch
+
+    def _value(self, found: Evidence) -> float:
+        if not math.isfinite(value := float(self.strategy.value(found, self._box_counts))):
+            raise HealLabelError(
+                f"The strategy {self._name} gives {found.frame} the value {value}."
+            )
+        return value

@@ -1,0 +1,1 @@
+"""Work done in other processes, on this machine or on a cluster."""

@@ -1,0 +1,87 @@
+"""A `Worker` on this machine.
+
+It is no process of `multiprocessing`, which would run the user's script again if that has no guard
+for `__main__`, and would outlive a parent that is killed.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from heal_label.workers.crew import WorkerLostError
+
+
+class Process:
+    def __init__(self, make: Callable[[], object], threads: int) -> None:
+        limits = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(threads))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,  # Ctrl-C is for the parent, which then stops it
+        )
+        self._line = ThreadPoolExecutor(1)
+        self.ready: Future[None] = self._line.submit(self._ask, make)
+
+    def call(self, method: str, *arguments: object) -> Future[Any]:
+        return self._line.submit(self._ask, (method, arguments))
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._line.shutdown(cancel_futures=True)
+        with suppress(BrokenPipeError), self._process:
+            pass
+
+    def _ask(self, request: object) -> Any:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests is not None
+        assert replies is not None
+        try:
+            pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
+            requests.flush()
+            reply = pickle.load(replies)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            raise WorkerLostError(
+                f"A worker's process has ended with status {self._process.wait()}, perhaps for "
+                "lack of memory. Use fewer; running this again goes on from what is stored."
+            ) from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+
+def _serve() -> None:
+    replies, resident = os.fdopen(os.dup(1), "wb"), None
+    os.dup2(2, 1)  # or what a library prints would get among the replies
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while request := pickle.load(sys.stdin.buffer):
+            try:
+                if resident is None:
+                    resident, reply = request(), None
+                else:
+                    reply = getattr(resident, request[0])(*request[1])
+            except Exception as error:
+                error.add_note(traceback.format_exc())
+                reply = error
+            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
+    _serve()

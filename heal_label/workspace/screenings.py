@@ -1,0 +1,32 @@
+"""What the first stage alone makes of a frame, by which the cascade picks those to score."""
+
+import math
+from collections.abc import Mapping
+
+from heal_label.workspace import scores
+from heal_label.workspace.overview import current_scorer, strategy_name
+from heal_label.workspace.store import Store
+
+_LEAST_QUEUES = 5  # near-duplicates are passed over, so a batch needs frames to spare
+
+
+def save(store: Store, scorer: int, strategy: str, values: Mapping[str, float]) -> None:
+    rows = ((frame, scorer, strategy, value) for frame, value in values.items())
+    store.db.executemany("REPLACE INTO screenings VALUES (?, ?, ?, ?)", rows)
+
+
+def due(store: Store) -> tuple[list[str], list[str]]:
+    """Of the pool's unscored frames: those still to be screened, and the best of the others."""
+    unscored, settings = scores.unscored(store, "pool"), store.settings
+    rows = store.db.execute(
+        """SELECT id FROM frame_states JOIN screenings ON frame = id
+        WHERE state = 'pool' AND split = 'train' AND scorer = ? AND strategy = ?
+        ORDER BY value DESC, id""",
+        [current_scorer(store), strategy_name(store)],
+    )
+    ranked, least = [frame for (frame,) in rows], _LEAST_QUEUES * settings.queue.size
+    if not ranked and len(unscored) <= least:
+        return [], unscored
+    best = ranked[: max(math.ceil(settings.scoring.cascade * len(ranked)), least)]
+    is_screened, is_unscored = set(ranked).__contains__, set(unscored).__contains__
+    return [x for x in unscored if not is_screened(x)], list(filter(is_unscored, best))

@@ -1,0 +1,105 @@
+"""The network around the GPU's kernels. On a machine with a GPU, these run on it."""
+
+import copy
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import gpu_path
+import numpy as np
+import pytest
+import torch
+
+import heal_label as hl
+from heal_label.detection.pv_rcnn.config import ProposalRule
+from heal_label.detection.pv_rcnn.detector import PvRcnn
+from heal_label.detection.pv_rcnn.inference import Inference
+from heal_label.detection.pv_rcnn.objective import Objective
+from heal_label.loop.detectors import starter_weights
+from heal_label.loop.doctor import require_agreement
+from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+
+
+@pytest.fixture(scope="module")
+def network():
+    """The starter weights, with less to do."""
+    detector = hl.load_detector(starter_weights("kitti-small"), device="cpu").reaching(20)
+    few = ProposalRule(candidates=64, kept=24, max_iou=0.5)
+    less = {"keypoint_count": 64, "min_training_keypoints": 64, "training_rois": 8}
+    config = detector.network.config
+    return detector._with(
+        config.model_copy(update=less | {"proposals": few, "training_proposals": few})
+    ).network
+
+
+@pytest.fixture(scope="module")
+def examples():
+    scenes = (street_scene([5, x], CAMERA_HALF_ANGLE_RAD) for x in (2, 3))
+    return [replace(x, points=x.points[x.points[:, 2] > -1.4][::4]) for x in scenes]
+
+
+def assert_same(ours, expected):
+    assert [x.boxes.labels.tolist() for x in ours] == [x.boxes.labels.tolist() for x in expected]
+    for one, other in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(one.boxes.geometry, other.boxes.geometry, atol=1e-3)
+        np.testing.assert_allclose(one.boxes.scores, other.boxes.scores, atol=1e-3)
+        torch.testing.assert_close(one.hidden.cpu(), other.hidden, atol=1e-3, rtol=1e-3)
+
+
+def test_a_batch_finds_what_the_cpu_finds_in_each_cloud(network, examples, gpu):
+    beyond, above = np.float32([[[500, 0, 0, 0]], [[5, 0, 30, 0]]])
+    clouds = [beyond, examples[0].points, above, examples[1].points]
+    expected = Inference(network).find(clouds)
+    assert [bool(len(x.boxes)) for x in expected] == [False, True, False, True]
+    with gpu_path.inference(network, gpu) as inference:
+        assert_same(inference.find(clouds), expected)
+
+
+def test_a_training_step_has_the_cpus_loss_and_gradients(network, examples, gpu):
+    def step(device):
+        learner = copy.deepcopy(network).to(device).train()
+        for module in learner.modules():
+            module.training &= not isinstance(module, torch.nn.Dropout)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            (
+                loss := Objective(learner).loss_of(None, examples, np.random.default_rng(0))
+            ).backward()
+        return [loss.item(), *(x.grad.norm().item() for x in learner.parameters())]
+
+    expected = step("cpu")
+    with gpu_path.gpu_kernels(gpu):
+        assert step(gpu) == pytest.approx(expected, rel=1e-2, abs=1e-4)
+
+
+def test_batches_shrink_until_they_fit_in_memory(network, examples):
+    inference, sizes, room = Inference(network), [], 1
+    clouds = [x.points for x in examples] * 3
+    expected, candidates = inference.find(clouds), inference.candidates
+
+    def limited(batch, first_stage_only):
+        sizes.append(len(batch))
+        if len(batch) > room:
+            raise torch.OutOfMemoryError
+        return candidates(batch, first_stage_only)
+
+    inference.candidates, inference._at_once = limited, 8
+    assert_same(inference.find(clouds), expected)
+    assert sizes == [6, 3, *[1] * 6]
+    room = 0
+    with pytest.raises(hl.HealLabelError, match="does not fit in the memory"):
+        inference.find(clouds)
+
+
+def test_doctor_tells_whether_a_gpu_finds_what_the_cpu_does(gpu):
+    on_cpu = hl.load_detector(starter_weights("kitti-small"), device="cpu")
+    require_agreement(on_cpu.maker()(gpu), on_cpu)
+    with pytest.raises(hl.HealLabelError, match="other boxes"):
+        require_agreement(PvRcnn.untrained(on_cpu.network.config, 0, gpu), on_cpu)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_every_kernel_compiles_for_an_h100_and_nothing_waits_for_the_device():
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    compiled = subprocess.check_output([sys.executable, gpu_path.__file__], env=environment)
+    assert compiled.split() == [b"_convolve", b"_farthest", b"_pool", b"_query", b"_suppress"]

@@ -1,0 +1,76 @@
+"""Training in two processes, through DDP on the CPU."""
+
+import copy
+import os
+
+import numpy as np
+import pytest
+import torch
+from samples import configure
+from test_workers import children
+
+import heal_label as hl
+from heal_label.detection.example import Example
+from heal_label.detection.learner import Learner, Step
+from heal_label.detection.pv_rcnn.objective import Objective
+from heal_label.detection.team import team_of
+from heal_label.loop.detectors import starter_weights
+from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+from heal_label.workers.machine import cores, cores_shared
+
+
+def gradient(learner):
+    return torch.cat([x.grad.flatten() for x in learner.parameters()])
+
+
+def test_a_team_descends_the_mean_of_its_members_gradients():
+    network = hl.load_detector(starter_weights("kitti-small"), device="cpu").reaching(30).network
+    learner = Learner([network.train()], Objective(network).loss_of)
+    scenes = [street_scene([5, x], CAMERA_HALF_ANGLE_RAD) for x in (2, 3)]
+    empty = Example(np.empty((0, 4), np.float32), hl.Boxes(), scenes[0].region, scenes[0].classes)
+
+    def step(batch, *rank):
+        return Step(batch, seed=[1, 2, 3, *rank], rate=0, norm_momentum=0.1)
+
+    def own_gradient(rank):
+        with cores_shared(2):
+            (alone := copy.deepcopy(learner)).loss(None, step([scenes[rank]], rank)).backward()
+        return gradient(alone)
+
+    def assert_along(expected):
+        """The length is clipped."""
+        assert torch.cosine_similarity(gradient(learner), expected, 0) > 0.9999
+
+    own, before = [own_gradient(0), own_gradient(1)], cores()
+    assert torch.cosine_similarity(*own, 0) < 0.9
+    with team_of(learner, 2) as team:
+        assert team.learn(None, step(scenes))
+        assert_along(sum(own))
+        assert not team.learn(None, step([empty, empty]))
+        assert team.learn(None, step([empty, scenes[1]]))
+        assert_along(own[1])
+        with pytest.raises(AttributeError):  # in the helper alone, for which nobody may wait
+            team.learn(None, step([scenes[0], "no example"]))
+        children(os.getpid(), "heal_label.workers.process")[0].kill()
+        with pytest.raises(hl.HealLabelError, match="process has ended"):
+            team.learn(None, step(scenes))
+    assert cores() == before
+
+
+def test_two_processes_train_a_model_in_half_the_steps(workspace, scenes):
+    workspace.add(scenes, labelled=True, split="train")
+    configure(workspace, "training", processes=2, batch_size=1)
+    steps = []
+
+    def counted(items, description):
+        steps.extend(items if description == "Training" else [])
+        return items
+
+    report = hl.Workspace.open(workspace.root, counted).train(epochs=1)
+    assert (report.round, len(steps)) == (1, 3)
+    old, new = (
+        hl.load_detector(x, device="cpu").network.dense_head.conv_cls.weight
+        for x in (starter_weights("kitti-small"), workspace.root / report.model)
+    )
+    assert 0 < (new - old).abs().max() < 0.1
+    assert not children(os.getpid(), "heal_label.workers.process")

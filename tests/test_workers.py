@@ -1,0 +1,213 @@
+"""Scoring in several processes, on this machine and on a real Ray cluster, and the cascade."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from conftest import missing
+from samples import configure
+
+import heal_label as hl
+from heal_label.loop import spreading
+from heal_label.synthetic.recording import Recording
+from heal_label.workers import crew
+from heal_label.workspace import evidence, overview, scores
+from heal_label.workspace.store import Store
+
+FRAMES = 24
+pytestmark = pytest.mark.xdist_group("workers")
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    (made := Recording(tmp_path_factory.mktemp("scans") / "scans", series=7, length=FRAMES)).write()
+    return made.folder
+
+
+@pytest.fixture(scope="module")
+def alone(recording, tmp_path_factory):
+    """A workspace that one process has scored."""
+    workspace = hl.Workspace.init(tmp_path_factory.mktemp("alone"))
+    workspace.add(recording)
+    workspace.score()
+    return Store.open(workspace.root)
+
+
+@pytest.fixture
+def pool(workspace, recording, monkeypatch):
+    monkeypatch.setattr(spreading, "_FRAMES_A_WORKER", 2)
+    monkeypatch.setattr(spreading, "_FRAMES_A_JOB", 2)
+    workspace.add(recording)
+    return workspace
+
+
+def assert_same_scores(workspace, alone):
+    store, expected = Store.open(workspace.root), scores.current(alone, "pool")
+    assert len(expected) == FRAMES
+    assert scores.current(store, "pool") == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    for frame in expected:
+        ours, theirs = (evidence.get(x, frame) for x in (store, alone))
+        np.testing.assert_allclose(ours.inner.embedding, theirs.inner.embedding, atol=1e-3)
+        assert np.array_equal(*(evidence.find_signature(x, frame) for x in (store, alone)))
+
+
+def children(parent, word):
+    found = []
+    for child in psutil.Process(parent).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] if word in " ".join(child.cmdline()) else []
+    return found
+
+
+def score_and_kill_a_worker(workspace, word):
+    """Returns how many workers there were."""
+    seen = []
+
+    def progress(items, description):
+        for index, item in enumerate(items):
+            if description == "Scoring" and index == 3:
+                while len(workers := children(os.getpid(), word)) < 2:
+                    time.sleep(0.1)
+                seen.extend(workers)
+                max(workers, key=lambda x: x.cpu_times().user).kill()
+            yield item
+
+    report = hl.Workspace.open(workspace.root, progress).score()
+    assert (report.scored, report.remaining, report.problems) == (FRAMES, 0, [])
+    return len(seen)
+
+
+def test_processes_give_the_same_scores_though_one_is_killed(pool, alone):
+    configure(pool, "scoring", workers=2)
+    assert score_and_kill_a_worker(pool, "heal_label.workers.process") == 2
+    assert_same_scores(pool, alone)
+    assert not children(os.getpid(), "heal_label.workers.process")
+
+
+def test_a_plain_script_runs_once_and_its_workers_die_with_it(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import time\n"
+        "from heal_label.workers.process import Process\n"
+        "print('once', flush=True)\n"
+        "from threading import Event\n"
+        "(worker := Process(Event, 1)).ready.result()\n"
+        "worker.call('wait')\n"
+        "print('at work', flush=True)\n"
+        "time.sleep(60)\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as parent:
+        assert [parent.stdout.readline() for _ in range(2)] == ["once\n", "at work\n"]
+        (worker,) = children(parent.pid, "heal_label.workers.process")
+        parent.kill()
+    deadline = time.monotonic() + 20
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+
+def test_a_frame_that_has_gone_is_reported_and_spends_no_budget(workspace, recording, tmp_path):
+    scans = shutil.copytree(recording / "velodyne", tmp_path / "copy")
+    workspace.add(*sorted(scans.iterdir())[:4])
+    for path in sorted(scans.iterdir())[:2]:
+        path.unlink()
+    report = workspace.score(max_frames=2)
+    assert (report.scored, report.missing) == (2, len(report.problems))
+    assert workspace.score().missing == 2
+
+
+class TestCrew:
+    class Worker:
+        """Answers at once, and dies of a job that is None."""
+
+        def __init__(self, starts=True):
+            self.ready = Future() if starts is None else self.call("", starts or None)
+
+        def call(self, method, job):
+            if job is None:
+                (answer := Future()).set_exception(crew.WorkerLostError("lost"))
+            else:
+                (answer := Future()).set_result(job)
+            return answer
+
+        def stop(self):
+            pass
+
+    def test_a_worker_that_never_starts_holds_up_no_job(self):
+        jobs = [(x,) for x in range(9)]
+        done = crew.results(lambda place: self.Worker([None, True][place]), 2, "", jobs)
+        assert sorted(done) == list(range(9))
+
+    @pytest.mark.parametrize(("starts", "job"), [(True, None), (False, 1)])
+    def test_it_gives_up_on_what_kills_every_worker(self, starts, job):
+        with pytest.raises(hl.HealLabelError, match="lost"):
+            list(crew.results(lambda _: self.Worker(starts), 2, "", [(job,)]))
+
+    def test_it_reads_only_a_little_ahead(self):
+        jobs = zip(range(1000))
+        next(crew.results(lambda _: self.Worker(), 2, "", jobs))
+        assert next(jobs)[0] <= 5
+
+
+class TestRay:
+    @pytest.fixture
+    def address(self):
+        try:
+            from ray.cluster_utils import Cluster
+        except ImportError:
+            missing("Ray is not installed")
+        head = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 2**27}
+        head |= {"node_ip_address": "127.0.0.1", "include_dashboard": False}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        yield cluster.address
+        cluster.shutdown()
+
+    def test_two_workers_give_the_same_scores_though_one_is_killed(self, pool, alone, address):
+        configure(pool, "scoring", ray=address)
+        assert score_and_kill_a_worker(pool, "ray::_Resident") == 2
+        assert_same_scores(pool, alone)
+
+    def test_a_cluster_that_is_down_is_named(self, pool, cli):
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            configure(pool, "scoring", ray=(address := f"127.0.0.1:{deaf.getsockname()[1]}"))
+            for command in ("score", "doctor"):
+                assert f"Ray cluster at {address}" in cli(command, status=1).output
+
+
+class TestCascade:
+    @pytest.fixture
+    def cascading(self, workspace, recording):
+        configure(workspace, "queue", size=1)
+        workspace.add(recording)
+        return configure(workspace, "scoring", cascade=0.25)
+
+    def test_the_first_stages_best_get_their_true_scores(self, cascading, alone):
+        report, store = cascading.score(), Store.open(cascading.root)
+        assert (report.screened, report.scored, report.remaining) == (FRAMES, 6, 0)
+        rough = dict(store.db.execute("SELECT frame, value FROM screenings ORDER BY value DESC"))
+        true = scores.current(alone, "pool")
+        assert scores.current(store, "pool") == {x: true[x] for x in list(rough)[:6]}
+        assert all(rough[x] != true[x] for x in rough if true[x])
+        assert (cascading.score().screened, overview.needs_scoring(store)) == (0, False)
+
+        whole = configure(cascading, "scoring", cascade=0)
+        assert overview.needs_scoring(Store.open(whole.root))
+        assert whole.score(max_frames=1).remaining == FRAMES - 7
+
+    def test_a_budget_leaves_frames_to_choose_from_and_the_next_run_goes_on(self, cascading):
+        first, second = cascading.score(max_frames=4), cascading.score(max_seconds=1e-9)
+        assert (first.screened, first.scored, first.remaining) == (4, 4, FRAMES - 4)
+        assert second.screened == 1
+
+    def test_a_strategy_that_reads_the_second_stage_does_without(self, cascading):
+        report = configure(cascading, "selection", strategy="mc-dropout").score(max_frames=1)
+        assert (report.screened, report.scored, report.remaining) == (0, 1, FRAMES - 1)
