@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scoring.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/half_precision.py
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/tasks.py
 	$(BIN)/python benchmarks/serve.py

@@ -58,32 +58,13 @@ def full_model(checkpoint):
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     report("Dense convolution", f"{PV_RCNN_GFLOP / dense_s:.0f} GFLOP/s")
     report(f"kitti: one view, median of {len(pairs)} frames", f"{frame_s:.3f} s")
-    report("kitti: share of the dense time", f"{frame_s / dense_s:.2f}", "0.7 or less")
+    report("kitti: share of the dense time", f"{frame_s / dense_s:.2f}", "0.52 or less")
     report(
         "kitti: speed against tuned OpenPCDet",
         f"{BASELINE_DENSE_TIMES * dense_s / frame_s:.1f}×",
-        "3× or more",
+        "4× or more",
     )
     report("kitti: peak memory", f"{peak_gb:.2f} GB", "under 1.5 GB")
-
-
-def scoring(folder):
-    """`Workspace.score` from file to database, with both views and the loading of the model."""
-    scans = folder / "full scans"
-    scans.mkdir()
-    for path in (KITTI / "full_scans").iterdir():  # only three, so each also comes shifted
-        for shift in range(8):
-            (hl.read_points(path) + np.float32([shift / 10, 0, 0, 0])).tofile(
-                scans / f"{path.stem}-{shift}.bin"
-            )
-    for name, source, target in (("camera view", KITTI, 5), ("full 360° scans", scans, 1.5)):
-        workspace = hl.Workspace.init(folder / "workspaces" / name)
-        count = workspace.add(source).new
-        report(
-            f"kitti-small: score, {name}",
-            f"{count / seconds(workspace.score):.1f} frames/s",
-            f"{target} or more",
-        )
 
 
 def heal_alone(detector):
@@ -125,13 +106,10 @@ def full_training(folder):
     report("kitti: train, peak memory with batches of two", f"{peak_gb:.1f} GB", "4 GB or less")
 
 
-def commands(workspace):
-    program = Path(sys.executable).with_name("heal-label")
-    for word in ("--help", "status"):
-        runs = [
-            seconds(subprocess.check_output, [program, "-w", workspace, word]) for _ in range(9)
-        ]
-        report(f"heal-label {word}", f"{statistics.median(runs):.2f} s", "0.3 s or less")
+def help_page():
+    command = [Path(sys.executable).with_name("heal-label"), "--help"]
+    runs = [seconds(subprocess.check_output, command) for _ in range(9)]
+    report("heal-label --help", f"{statistics.median(runs):.2f} s", "0.3 s or less")
 
 
 def main(folder):
@@ -142,9 +120,8 @@ def main(folder):
             alone.submit(work, place).result()
     detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")
     heal_alone(detector)
-    scoring(folder)
     training(folder)
-    commands(folder / "workspaces" / "camera view")
+    help_page()
 
 
 if __name__ == "__main__":

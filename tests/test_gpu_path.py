@@ -91,6 +91,25 @@ def test_batches_shrink_until_they_fit_in_memory(network, examples):
         inference.find(clouds)
 
 
+def test_half_precision_changes_little_and_is_given_up_if_it_overflows(network, examples, gpu):
+    def both_ways(network):
+        inference = Inference(network.to(gpu))
+        inference.network._incremental_bev, inference._fits_in_half = None, True
+        return [inference.find([examples[0].points], x) for x in (False, True)]
+
+    ((exact,), (half,)), loud = both_ways(copy.deepcopy(network)), copy.deepcopy(network)
+    assert 0 < np.abs(half.boxes.geometry[0] - exact.boxes.geometry[0]).max() < 0.01
+    convolution, norm = loud.backbone_2d.blocks[0][1:3]
+    with torch.no_grad():
+        for tensor, factor in (
+            (convolution.weight, 1e7),
+            (norm.running_mean, 1e7),
+            (norm.running_var, 1e14),
+        ):
+            tensor *= factor
+    assert_same(*both_ways(loud))
+
+
 def test_doctor_tells_whether_a_gpu_finds_what_the_cpu_does(gpu):
     on_cpu = hl.load_detector(starter_weights("kitti-small"), device="cpu")
     require_agreement(on_cpu.maker()(gpu), on_cpu)

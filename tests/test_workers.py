@@ -13,7 +13,8 @@ import numpy as np
 import psutil
 import pytest
 from conftest import missing
-from samples import configure
+from samples import cloud, configure, save
+from scipy.stats import spearmanr
 
 import heal_label as hl
 from heal_label.loop import spreading
@@ -187,6 +188,7 @@ class TestCascade:
     @pytest.fixture
     def cascading(self, workspace, recording):
         configure(workspace, "queue", size=1)
+        configure(workspace, "selection", strategy="heal+")
         workspace.add(recording)
         return configure(workspace, "scoring", cascade=0.25)
 
@@ -194,9 +196,9 @@ class TestCascade:
         report, store = cascading.score(), Store.open(cascading.root)
         assert (report.screened, report.scored, report.remaining) == (FRAMES, 6, 0)
         rough = dict(store.db.execute("SELECT frame, value FROM screenings ORDER BY value DESC"))
-        true = scores.current(alone, "pool")
-        assert scores.current(store, "pool") == {x: true[x] for x in list(rough)[:6]}
-        assert all(rough[x] != true[x] for x in rough if true[x])
+        true = {x: evidence.get(alone, x).doubts.sum() for x in rough}
+        assert scores.current(store, "pool") == pytest.approx({x: true[x] for x in list(rough)[:6]})
+        assert spearmanr(list(rough.values()), list(true.values()))[0] > 0.5
         assert (cascading.score().screened, overview.needs_scoring(store)) == (0, False)
 
         whole = configure(cascading, "scoring", cascade=0)
@@ -208,6 +210,16 @@ class TestCascade:
         assert (first.screened, first.scored, first.remaining) == (4, 4, FRAMES - 4)
         assert second.screened == 1
 
-    def test_a_strategy_that_reads_the_second_stage_does_without(self, cascading):
-        report = configure(cascading, "selection", strategy="mc-dropout").score(max_frames=1)
+    def test_it_is_only_for_a_strategy_that_it_can_foretell(self, cascading):
+        with pytest.raises(hl.HealLabelError, match=r"scoring\.cascade needs"):
+            configure(cascading, "selection", strategy="heal").score()
+        report = configure(cascading, "selection", strategy="heal:9:heal+").score(max_frames=1)
         assert (report.screened, report.scored, report.remaining) == (0, 1, FRAMES - 1)
+
+    def test_a_frame_with_nothing_but_ground_or_with_nothing_in_range(self, cascading, tmp_path):
+        ground = cloud() * [1, 1, 0, 1] - [0, 0, 1.7, 0]
+        cascading.add(
+            save(tmp_path / "a.bin", ground),
+            save(tmp_path / "b.bin", np.add(cloud(), [110, 0, 0, 0])),
+        )
+        assert cascading.score().screened == FRAMES + 2

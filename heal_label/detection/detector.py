@@ -116,19 +116,14 @@ class Detector(Protocol):
 class Inspectable(Protocol):
     """What our own detector offers beyond that."""
 
-    def inspect(self, clouds: Sequence[Points], first_stage_only: bool = False) -> list[Inspection]:
-        """The first stage alone is faster, less exact, and gives no insight."""
+    def inspect(self, clouds: Sequence[Points]) -> list[Inspection]:
+        """For ranking them. A GPU does much of it in half precision."""
+
+    def glance(self, clouds: Sequence[Points]) -> list[Boxes]:
+        """Rough boxes, for a fifth of the work: by the first stage, of one view without ground."""
 
     def maker(self) -> Callable[[str], Detector]:
         """It can be pickled, and makes a copy on the device that it is given."""
-
-
-def inspect(
-    detector: Detector, clouds: Sequence[Points], first_stage_only: bool = False
-) -> list[Inspection]:
-    if isinstance(detector, Inspectable):
-        return detector.inspect(clouds, first_stage_only)
-    return [(detect_both_views(detector, points), None) for points in clouds]
 
 
 def detect_both_views(detector: Detector, points: Points) -> Views:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from heal_label.arrays import Floats, Points
-from heal_label.detection.detector import Detector, Inspection, Views, inspect
+from heal_label.detection.detector import (
+    Detector,
+    Inspectable,
+    Inspection,
+    Views,
+    detect_both_views,
+)
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.selection.evidence import Evidence
@@ -33,10 +39,18 @@ class Assessor:
     def on(make: Callable[[str], Detector], settings: Settings, device: str) -> "Assessor":
         return Assessor(make(device), settings)
 
-    def assess(self, scans: Sequence[Scan], first_stage_only: bool) -> list[Assessment]:
-        seen = inspect(self.detector, [points for _, points in scans], first_stage_only)
-        pairs = zip(scans, seen, strict=True)
-        return [assessment_of(*pair, self.settings, first_stage_only) for pair in pairs]
+    def assess(self, scans: Sequence[Scan], is_screening: bool) -> list[Assessment]:
+        pairs = zip(
+            scans, self._inspect([points for _, points in scans], is_screening), strict=True
+        )
+        return [assessment_of(*pair, self.settings, is_screening) for pair in pairs]
+
+    def _inspect(self, clouds: Sequence[Points], is_screening: bool) -> list[Inspection]:
+        if not isinstance(self.detector, Inspectable):
+            return [(detect_both_views(self.detector, x), None) for x in clouds]
+        if is_screening:
+            return [((boxes, Boxes()), None) for boxes in self.detector.glance(clouds)]
+        return self.detector.inspect(clouds)
 
 
 def assessment_of(

@@ -111,7 +111,7 @@ class OutsideDetections:
         return self._boxes(frame, 0), self._boxes(frame, 1)
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
     ) -> Generator[list[Assessment], None, None]:
         for frame_id, points in scans:
             try:

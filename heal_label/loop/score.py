@@ -12,7 +12,6 @@ from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.selection.strategies import named
 from heal_label.workspace import frames, overview, scores, screenings
-from heal_label.workspace.settings import OWN_BACKEND
 from heal_label.workspace.store import Store
 
 RESCORING = "Rescoring"
@@ -60,11 +59,9 @@ def unscored_in_pool(store: Store) -> int:
 
 def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
     """The frames for the first stage alone, and those for the whole model."""
-    strategy, settings = named(overview.strategy_name(store)), store.settings
-    has_stages = settings.backend == OWN_BACKEND and not store.fact(overview.DETECTIONS_FACT)
-    if not strategy.needs_scores:
+    if not (strategy := named(overview.strategy_name(store))).needs_scores:
         return [], []
-    if settings.scoring.cascade and has_stages and not strategy.needs_insight:
+    if store.settings.scoring.cascade and strategy.can_be_screened:
         return screenings.due(store)
     return [], scores.unscored(store, "pool")
 

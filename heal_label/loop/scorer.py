@@ -23,13 +23,19 @@ class Scorer:
 
     def __init__(self, store: Store) -> None:
         self._store, self._name = store, overview.strategy_name(store)
-        for _, name in schedule_of(store.settings.selection.strategy):
-            named(name)  # a misspelt one shows now, and not when its turn has come
+        # A misspelt one shows now, and not when its turn has come.
+        planned = [named(name) for _, name in schedule_of(store.settings.selection.strategy)]
         self.source, self.strategy = views.current(store), named(self._name)
         if self.strategy.needs_insight and not self.source.has_insight:
             raise HealLabelError(
                 f"The strategy {self._name} looks inside heal-label's own PV-RCNN. With another "
                 f"detector, set selection.strategy in {FILE_NAME} to heal+, heal or random."
+            )
+        is_cascade_usable = self.source.has_insight and any(x.can_be_screened for x in planned)
+        if store.settings.scoring.cascade and not is_cascade_usable:
+            raise HealLabelError(
+                "scoring.cascade needs heal-label's own PV-RCNN and the strategy heal+, whose "
+                f"ranking the first stage can foretell. Correct {FILE_NAME}."
             )
         self._id = scores.register_scorer(store)
         learnt = models.revisions_of(store, models.current(store))
@@ -42,14 +48,14 @@ class Scorer:
         progress: Progress,
         description: str,
         limit: int = 0,
-        first_stage_only: bool = False,
+        is_screening: bool = False,
     ) -> Generator[None, None, None]:
         """Yields for each frame that it has stored. Those that fail do not count to the limit."""
         if not (ready := self.source.ready_for(frame_ids) if frame_ids else []):
             return
         count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
-        with closing(self.source.assessed(scans, count, problems, first_stage_only)) as batches:
-            stored = (x for batch in batches for x in self._stored(batch, first_stage_only))
+        with closing(self.source.assessed(scans, count, problems, is_screening)) as batches:
+            stored = (x for batch in batches for x in self._stored(batch, is_screening))
             for _ in zip(progress(range(count), description), stored, strict=False):
                 yield
 
@@ -77,10 +83,10 @@ class Scorer:
             except HealLabelError as problem:
                 note_failure(store, frame_id, problem, problems)
 
-    def _stored(self, batch: list[Assessment], first_stage_only: bool) -> list[Assessment]:
+    def _stored(self, batch: list[Assessment], is_screening: bool) -> list[Assessment]:
         store, values = self._store, {x.evidence.frame: self._value(x.evidence) for x in batch}
         with store.db:
-            if first_stage_only:
+            if is_screening:
                 screenings.save(store, self._id, self._name, values)
                 return batch
             for (frame_id, value), new in zip(values.items(), batch, strict=True):

@@ -26,7 +26,7 @@ class Site(Protocol):
 
 
 def assessed(
-    assessor: Assessor, scans: Iterable[Scan], count: int, first_stage_only: bool
+    assessor: Assessor, scans: Iterable[Scan], count: int, is_screening: bool
 ) -> Iterator[list[Assessment]]:
     """A few at a time, and not always in the order of the `count` scans."""
     detector, settings = assessor.detector, assessor.settings
@@ -34,12 +34,12 @@ def assessed(
         with site_of(settings, most) as site:
             if (size := min(site.size, most)) > 1 or settings.scoring.ray:
                 hire = partial(site.hire, partial(Assessor.on, detector.maker(), settings))
-                jobs = ((x, first_stage_only) for x in batched(scans, _FRAMES_A_JOB))
+                jobs = ((x, is_screening) for x in batched(scans, _FRAMES_A_JOB))
                 yield from crew.results(hire, size, "assess", jobs)
                 return
     is_on_cpu = machine.usable_device(settings.device).type == "cpu"
     for batch in batched(scans, 1 if is_on_cpu else _FRAMES_A_JOB):
-        yield assessor.assess(batch, first_stage_only)
+        yield assessor.assess(batch, is_screening)
 
 
 def site_of(settings: Settings, most_workers: int) -> AbstractContextManager[Site]:

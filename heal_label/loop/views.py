@@ -36,7 +36,7 @@ class Source(Protocol):
     def detect(self, frame: Frame, points: Points) -> Views: ...
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
     ) -> Generator[list[Assessment], None, None]:
         """The first `count` of the scans that work, a few at a time and in any order."""
 
@@ -74,12 +74,12 @@ class _OwnModel:
         return detect_both_views(self._detector, points)
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], first_stage_only: bool
+        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
     ) -> Generator[list[Assessment], None, None]:
         from heal_label.loop.spreading import assessed  # needs PyTorch
 
         assessor = Assessor(self._detector, self._store.settings)
-        yield from assessed(assessor, islice(scans, count), count, first_stage_only)
+        yield from assessed(assessor, islice(scans, count), count, is_screening)
 
     @cached_property
     def _detector(self) -> Detector:

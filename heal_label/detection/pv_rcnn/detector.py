@@ -19,9 +19,12 @@ from heal_label.detection.pv_rcnn.network import Network
 from heal_label.detection.pv_rcnn.objective import Objective
 from heal_label.detection.training import has_fast_bfloat16, train
 from heal_label.geometry.boxes import Boxes
+from heal_label.geometry.ground import rise_above_ground
 from heal_label.geometry.region import Region
 from heal_label.progress import Progress, silent
 from heal_label.workers.machine import usable_device
+
+_GROUND_LAYER_M = 0.2
 
 
 class PvRcnn:
@@ -49,17 +52,21 @@ class PvRcnn:
     def detect(self, points: Points) -> Boxes:
         return self._inference.find([points])[0].boxes
 
-    def inspect(self, clouds: Sequence[Points], first_stage_only: bool = False) -> list[Inspection]:
+    def inspect(self, clouds: Sequence[Points]) -> list[Inspection]:
         motion, head = self.second_view.motion, self.network.roi_head
         views = [view for points in clouds for view in (points, motion.points(points))]
-        found = self._inference.find(views, first_stage_only)
+        found = self._inference.find(views, in_half=True)
         return [
             (
-                (first.boxes, motion.boxes(second.boxes)),
-                None if first_stage_only else insight_from(head, first.hidden, first.class_logits),
+                (one.boxes, motion.boxes(other.boxes)),
+                insight_from(head, one.hidden, one.class_logits),
             )
-            for first, second in zip(found[::2], found[1::2], strict=True)
+            for one, other in zip(found[::2], found[1::2], strict=True)
         ]
+
+    def glance(self, clouds: Sequence[Points]) -> list[Boxes]:
+        standing = [x[rise_above_ground(x) > _GROUND_LAYER_M] for x in clouds]
+        return [x.boxes for x in self._inference.find(standing, True, first_stage_only=True)]
 
     def maker(self) -> Callable[[str], PvRcnn]:
         return partial(PvRcnn, self._copy_with(self.network.config).cpu())

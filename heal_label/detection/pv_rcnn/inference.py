@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heal_label.arrays import Points, finite_only
+from heal_label.arrays import Mask, Points, finite_only
 from heal_label.detection.pv_rcnn.frozen import FrozenNetwork
 from heal_label.detection.pv_rcnn.network import Encoding, Network
 from heal_label.detection.pv_rcnn.tensors import to_array
@@ -35,31 +35,38 @@ class Candidates:
     """(frames, proposals, 10): the box, its score, its class, and 1 unless it is padding."""
     hidden: Tensor
     class_logits: Tensor
-    has_voxels: list[bool]
+    has_voxels: Mask
+    is_finite: Tensor
+    """Whether the BEV network's answers are."""
 
 
 class Inference:
     def __init__(self, network: Network) -> None:
         self.network, self._config = FrozenNetwork(network), network.config
         self._at_once = 1 if network.device.type == "cpu" else _CLOUDS_AT_ONCE_ON_A_GPU
+        self._fits_in_half = network.device.type != "cpu"
 
-    def find(self, clouds: Sequence[Points], first_stage_only: bool = False) -> list[Found]:
+    def find(
+        self, clouds: Sequence[Points], in_half: bool = False, first_stage_only: bool = False
+    ) -> list[Found]:
+        """`in_half` allows float16 in the BEV network. The CPU's has no use for that."""
         clouds = list(map(_checked, clouds))
         due = [row for row, x in enumerate(clouds) if self._config.region.contains(x).any()]
         found: dict[int, Found] = {}
         while batch := due[: self._at_once]:
+            is_half = in_half and self._fits_in_half
+            self.network.bev_dtype = torch.float16 if is_half else torch.float32
             try:
                 candidates = self.candidates([clouds[row] for row in batch], first_stage_only)
             except torch.OutOfMemoryError:
-                self._at_once = len(batch) // 2 or 1
-                if len(batch) > 1:
-                    continue
-                raise HealLabelError(
-                    f"One cloud does not fit in the memory of {self.network.device}. Free some, "
-                    "lower scoring.workers, or set device to 'cpu'."
-                ) from None
-            if candidates is not None:
-                found.update((batch[frame], x) for frame, x in self._finished(candidates))
+                self._take_fewer_than(len(batch))
+                continue
+            if candidates and is_half and not candidates.is_finite:
+                self._fits_in_half = False
+                continue
+            found.update(
+                (batch[i], x) for i, x in (self._finished(candidates) if candidates else [])
+            )
             due = due[len(batch) :]
         no_features = torch.zeros(1, self._config.head_channels, device=self.network.device)
         nothing = Found(Boxes(), no_features, no_features[:0])
@@ -85,8 +92,17 @@ class Inference:
             boxes, hidden = refined.boxes, refined.hidden
             scores = scores**weight * refined.logits.sigmoid() ** (1 - weight)
         rows = torch.dstack([boxes, scores, proposals.class_ids, proposals.is_real])
-        has_voxels = (encoding.bev.rows >= 0).any((1, 2))
-        return Candidates(rows, hidden, proposals.class_logits, list(np.ravel(has_voxels)))
+        has_voxels = (encoding.bev.rows.reshape(len(rows), -1) >= 0).any(1)
+        is_finite = encoding.anchors.class_logits.sum().isfinite()
+        return Candidates(rows, hidden, proposals.class_logits, np.asarray(has_voxels), is_finite)
+
+    def _take_fewer_than(self, count: int) -> None:
+        if count == 1:
+            raise HealLabelError(
+                f"One cloud does not fit in the memory of {self.network.device}. Free some, lower "
+                "scoring.workers, or set device to 'cpu'."
+            )
+        self._at_once = count // 2
 
     def _finished(self, candidates: Candidates) -> Iterator[tuple[int, Found]]:
         config, classes = self._config, np.array(self._config.classes)

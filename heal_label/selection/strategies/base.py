@@ -14,6 +14,8 @@ class Strategy:
     """Without them, the pool is not scored, and only `Pool.frames` is of use."""
     needs_insight = False
     needs_known = False
+    can_be_screened = False
+    """Rough boxes of one view, with none in the other, tell which frames it will value most."""
 
     def value(self, evidence: Evidence, box_counts: Floats) -> float:
         """Higher is more urgent. `box_counts` are by class, of the labels that the model learnt."""

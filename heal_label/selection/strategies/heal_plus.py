@@ -11,6 +11,8 @@ _PRIOR_BOXES = 10
 
 
 class HealPlus(Strategy):
+    can_be_screened = True
+
     def value(self, evidence: Evidence, box_counts: Floats) -> float:
         return float(evidence.doubts @ self.rarities(box_counts))
 
