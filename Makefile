@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint benchmark faults starter-weights
+.PHONY: demo test test-gpu lint benchmark faults starter-weights
 
 demo: $(INSTALLED)
 	$(BIN)/heal-label demo
@@ -11,6 +11,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m heal_label.integrations.label_studio.installation
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# On a GPU if there is one, and else in Triton's interpreter.
+test-gpu: $(INSTALLED)
+	TEST_GPU=1 $(BIN)/pytest tests/test_kernels.py tests/test_gpu_path.py tests/test_pv_rcnn_golden.py
 
 # mypy cannot follow setup.cfg's package map, so it reads a copy laid out as the wheel is.
 lint: $(INSTALLED)

@@ -28,18 +28,19 @@ def measured(root, name):
     return f"{choosing_s:.1f} s after {ranking_s:.1f} s of ranking, {peak_gb:.2f} GB"
 
 
-def main(folder, size):
+def main(folder, size, names):
     workspace = hl.Workspace.init(folder)
     workspace.add(KITTI, ids=KITTI / "ImageSets" / "val.txt", labelled=True, split="train")
     workspace.add(KITTI, split="train")
     workspace.score()
+    workspace.audit()  # which detects the labelled frames, as two of the strategies would
     inflate(workspace, size)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes:
-        for name in BUILT_IN:
+        for name in names:
             figures = processes.submit(measured, workspace.root, name).result()
             report(f"{name}: 100 of {size:,} frames", figures, "10 s or less")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 100_000)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 100_000, sys.argv[2:] or BUILT_IN)

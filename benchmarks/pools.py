@@ -8,7 +8,10 @@ from heal_label.workspace.store import Store
 def inflate(workspace, size):
     """The copies have no file of their own, and rank below the real frames."""
     store, chance = Store.open(workspace.root), random.Random(0)
-    real = [id_ for (id_,) in store.db.execute("SELECT frame FROM scores")]
+    real = [
+        id_
+        for (id_,) in store.db.execute("SELECT frame FROM scores EXCEPT SELECT frame FROM labels")
+    ]
     copies = [
         {"id": f"{chance.getrandbits(128):032x}", "of": real[i % len(real)], "i": i}
         for i in range(size - len(real))

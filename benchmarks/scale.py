@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import httpx
 from files import PROGRAM, command
@@ -36,9 +37,9 @@ def median_s(work, *arguments):
 
 
 def state_route_s(root):
-    with subprocess.Popen(
-        [PROGRAM, "-w", root, "serve", "-n", "10"], stdout=subprocess.PIPE, text=True
-    ) as process:
+    words = [PROGRAM, "-w", root, "serve", "-n", "10"]
+    # It would say that another workspace's Label Studio does not call it back.
+    with subprocess.Popen(words, stdout=PIPE, stderr=DEVNULL, text=True) as process:
         try:
             url = next(filter(None, (re.match(r"Uploads +(\S+)", x) for x in process.stdout)))[1]
             auth = "", (root / "serve/secret").read_text()
@@ -66,9 +67,7 @@ def measured(workspace):
         )
         db.execute("INSERT INTO scorers (model, method) VALUES (NULL, 'older')")
         db.execute("UPDATE scores SET scorer = (SELECT MAX(id) FROM scorers)")
-    elapsed_s, peak_mb = command(root, "score", "--max-frames", "5")
-    yield "score --max-frames 5, of a stale pool", elapsed_s
-    yield "  its peak memory, GB", peak_mb / 1000
+    yield "score of a stale pool: peak GB", command(root, "score", "--max-frames", "5")[1] / 1000
 
 
 def main(folder):

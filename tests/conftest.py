@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 # Ray stays on the loopback interface, and reports to nobody.
 os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+if "TEST_GPU" not in os.environ:  # most tests count on exact repeats, which a GPU does not give
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -3,8 +3,10 @@
 import json
 import re
 import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -31,6 +33,14 @@ def configure(workspace, section, **values):
     head, title, rest = path.read_text().partition(f"[{section}]\n")
     path.write_text(head + title + lines + re.sub(r"\A(\w+ = .*\n)*", "", rest))
     return hl.Workspace.open(workspace.root)
+
+
+def children(parent, word):
+    found = []
+    for child in psutil.Process(parent).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] if word in " ".join(child.cmdline()) else []
+    return found
 
 
 def save(path, values):

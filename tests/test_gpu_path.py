@@ -44,7 +44,7 @@ def assert_same(ours, expected):
     for one, other in zip(ours, expected, strict=True):
         np.testing.assert_allclose(one.boxes.geometry, other.boxes.geometry, atol=1e-3)
         np.testing.assert_allclose(one.boxes.scores, other.boxes.scores, atol=1e-3)
-        torch.testing.assert_close(one.hidden.cpu(), other.hidden, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(one.hidden.cpu(), other.hidden.cpu(), atol=1e-3, rtol=1e-3)
 
 
 def test_a_batch_finds_what_the_cpu_finds_in_each_cloud(network, examples, gpu):

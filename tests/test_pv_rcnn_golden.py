@@ -22,7 +22,7 @@ from heal_label.geometry.region import Region
 
 TOLERANCE = 2e-4
 FRAMES = "000000", "000001"
-WITH_GPU_KERNELS = torch.cuda.is_available() or "INTERPRET_GOLDEN" in os.environ  # a minute a frame
+WITH_GPU_KERNELS = "TEST_GPU" in os.environ  # the interpreter takes a minute a frame
 
 
 def plain(values):

@@ -6,8 +6,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from samples import configure
-from test_workers import children
+from samples import children, configure
 
 import heal_label as hl
 from heal_label.detection.example import Example
@@ -49,12 +48,27 @@ def test_a_team_descends_the_mean_of_its_members_gradients():
         assert not team.learn(None, step([empty, empty]))
         assert team.learn(None, step([empty, scenes[1]]))
         assert_along(own[1])
-        with pytest.raises(AttributeError):  # in the helper alone, for which nobody may wait
-            team.learn(None, step([scenes[0], "no example"]))
         children(os.getpid(), "heal_label.workers.process")[0].kill()
         with pytest.raises(hl.HealLabelError, match="process has ended"):
             team.learn(None, step(scenes))
     assert cores() == before
+
+
+class FailingLoss(torch.nn.Linear):
+    def loss_of(self, bank, batch, random):
+        loss = self.weight.sum()
+        if batch == ["forward"]:
+            raise MemoryError
+        if batch == ["backward"]:
+            loss.register_hook(lambda _: self.loss_of(bank, ["forward"], random))
+        return loss
+
+
+@pytest.mark.parametrize("failure", ["forward", "backward"])
+def test_nobody_waits_for_a_helper_that_has_failed(failure):
+    module = FailingLoss(1, 1, bias=False)
+    with team_of(Learner([module], module.loss_of), 2) as team, pytest.raises(MemoryError):
+        team.learn(None, Step(["fine", failure], seed=[0], rate=0, norm_momentum=0.1))
 
 
 def test_two_processes_train_a_model_in_half_the_steps(workspace, scenes):

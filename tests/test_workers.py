@@ -13,13 +13,15 @@ import numpy as np
 import psutil
 import pytest
 from conftest import missing
-from samples import cloud, configure, save
+from samples import children, cloud, configure, save
 from scipy.stats import spearmanr
 
 import heal_label as hl
+from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.loop import spreading
+from heal_label.selection.strategies import BUILT_IN
 from heal_label.synthetic.recording import Recording
-from heal_label.workers import crew
+from heal_label.workers import crew, machine
 from heal_label.workspace import evidence, overview, scores
 from heal_label.workspace.store import Store
 
@@ -58,14 +60,6 @@ def assert_same_scores(workspace, alone):
         ours, theirs = (evidence.get(x, frame) for x in (store, alone))
         np.testing.assert_allclose(ours.inner.embedding, theirs.inner.embedding, atol=1e-3)
         assert np.array_equal(*(evidence.find_signature(x, frame) for x in (store, alone)))
-
-
-def children(parent, word):
-    found = []
-    for child in psutil.Process(parent).children(recursive=True):
-        with suppress(psutil.Error):
-            found += [child] if word in " ".join(child.cmdline()) else []
-    return found
 
 
 def score_and_kill_a_worker(workspace, word):
@@ -123,6 +117,38 @@ def test_a_frame_that_has_gone_is_reported_and_spends_no_budget(workspace, recor
     report = workspace.score(max_frames=2)
     assert (report.scored, report.missing) == (2, len(report.problems))
     assert workspace.score().missing == 2
+
+
+def test_one_frames_failure_leaves_the_others_scored(workspace, recording, monkeypatch):
+    workspace.add(*sorted((recording / "velodyne").iterdir())[:4])
+    inspect, failures, values = PvRcnn.inspect, [hl.HealLabelError("too large")], [np.nan, 1, 2]
+
+    def failing_once(detector, clouds):
+        if failures:
+            raise failures.pop()
+        return inspect(detector, clouds)
+
+    monkeypatch.setattr(PvRcnn, "inspect", failing_once)
+    monkeypatch.setattr(BUILT_IN["heal"], "value", lambda *_: values.pop(0))
+    report = workspace.score()
+    assert (report.scored, report.remaining, len(report.problems)) == (2, 2, 2)
+
+
+def test_workers_keep_to_a_containers_limits(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(machine, "cores", lambda: 64)
+    monkeypatch.setattr(machine, "_BYTES_A_WORKER", 1e6)
+    for cpu, memory, room in (("max 100", "max", 64), ("250 100", "max", 3), ("max 100", "9", 1)):
+        (tmp_path / "cpu.max").write_text(f"{cpu}\n")
+        (tmp_path / "memory.max").write_text(f"{memory}\n")
+        assert machine.room_for_workers(["cpu"]) == room
+
+
+def test_a_gpu_that_triton_cannot_use_is_passed_over_with_the_reason(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.warns(UserWarning, match="a C compiler"):
+        assert machine.usable_device("auto").type == "cpu"
 
 
 class TestCrew:

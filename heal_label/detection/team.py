@@ -9,9 +9,10 @@ import socket
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -24,8 +25,9 @@ from heal_label.detection.learner import Learner, Step
 from heal_label.detection.pasting import Bank
 from heal_label.errors import HealLabelError
 from heal_label.workers import machine
-from heal_label.workers.crew import Worker
 from heal_label.workers.process import Process
+
+_PATIENCE = timedelta(minutes=10)  # a first step compiles the kernels
 
 
 @contextmanager
@@ -34,13 +36,12 @@ def team_of(learner: Learner, size: int) -> Iterator["Learner | Team"]:
         yield learner
         return
     devices = _devices(next(learner.parameters()).device, size)
-    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):  # no other machine may join
-        os.environ.setdefault(name, socket.if_indextoname(1))
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # the loopback one
     torch.save(learner, packed := io.BytesIO())
     with ExitStack() as stack:
         meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
         stack.enter_context(machine.cores_shared(size))
-        helpers: list[Worker] = []
+        helpers: list[Process] = []
         for device in devices[1:]:
             helpers.append(Process(partial(_unpacked, packed.getvalue(), device), machine.cores()))
             stack.callback(helpers[-1].stop)
@@ -54,7 +55,7 @@ def team_of(learner: Learner, size: int) -> Iterator["Learner | Team"]:
 
 
 class Team:
-    def __init__(self, leader: "_Member", helpers: Sequence[Worker]) -> None:
+    def __init__(self, leader: "_Member", helpers: Sequence[Process]) -> None:
         self._leader, self._helpers = leader, helpers
 
     def learn(self, bank: Bank | None, step: Step) -> bool:
@@ -68,6 +69,9 @@ class Team:
             for helper in self._helpers:
                 helper.call("take", bank)
         answers = [x.call("learn", y) for x, y in zip(self._helpers, shares, strict=True)]
+        for helper, answer in zip(self._helpers, answers, strict=True):
+            # Or the others would wait for its gradients.
+            answer.add_done_callback(partial(_kill_if_failed, helper))
         try:
             has_learnt = self._leader.learn(own)
         except RuntimeError:  # of a lost helper, DDP says only that a connection has closed
@@ -81,13 +85,12 @@ class Team:
 
 class _Member:
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._device = learner, next(learner.parameters()).device
+        self._learner = learner
         self.bank: Bank | None = None
 
     def join(self, meeting: str, rank: int, size: int) -> None:
-        if is_gpu := self._device.type == "cuda":
-            torch.cuda.set_device(self._device)
-        dist.init_process_group("nccl" if is_gpu else "gloo", meeting, rank=rank, world_size=size)
+        # Gloo for GPUs too. It fails at once when a member is lost, where NCCL would wait.
+        dist.init_process_group("gloo", meeting, _PATIENCE, size, rank)
         # It would be of a 1×1 kernel, whose layouts are all the same.
         warnings.filterwarnings("ignore", "Grad strides do not match")
         self._shared = DistributedDataParallel(_AnyLoss(self._learner))
@@ -102,7 +105,7 @@ class _Member:
             loss, has_loss = self._shared(self.bank, step)
             has_failed = False
         finally:
-            votes = torch.tensor([int(has_loss), int(has_failed)], device=self._device)
+            votes = torch.tensor([int(has_loss), int(has_failed)])
             dist.all_reduce(votes)
         if goes_on := bool(votes[0] and not votes[1]):
             self._learner.descend(loss, step)
@@ -122,7 +125,14 @@ class _AnyLoss(nn.Module):
         return 0 * torch.stack([x.sum() for x in self.parameters()]).sum(), False
 
 
+def _kill_if_failed(helper: Process, answer: Future[bool]) -> None:
+    if not answer.cancelled() and answer.exception():
+        helper.kill()
+
+
 def _unpacked(learner: bytes, device: str) -> _Member:
+    if device != "cpu":
+        torch.cuda.set_device(device)
     return _Member(torch.load(io.BytesIO(learner), device, weights_only=False))  # from the leader
 
 

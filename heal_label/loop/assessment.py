@@ -11,6 +11,7 @@ from heal_label.detection.detector import (
     Views,
     detect_both_views,
 )
+from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.selection.evidence import Evidence
@@ -30,6 +31,9 @@ class Assessment:
     signature: Floats | None = None
 
 
+Outcome = Assessment | HealLabelError
+
+
 @dataclass(frozen=True)
 class Assessor:
     detector: Detector
@@ -39,10 +43,14 @@ class Assessor:
     def on(make: Callable[[str], Detector], settings: Settings, device: str) -> "Assessor":
         return Assessor(make(device), settings)
 
-    def assess(self, scans: Sequence[Scan], is_screening: bool) -> list[Assessment]:
-        pairs = zip(
-            scans, self._inspect([points for _, points in scans], is_screening), strict=True
-        )
+    def assess(self, scans: Sequence[Scan], is_screening: bool) -> list[Outcome]:
+        try:
+            seen = self._inspect([points for _, points in scans], is_screening)
+        except HealLabelError as problem:  # one frame's need not cost the others
+            if len(scans) == 1:
+                return [problem]
+            return [x for scan in scans for x in self.assess([scan], is_screening)]
+        pairs = zip(scans, seen, strict=True)
         return [assessment_of(*pair, self.settings, is_screening) for pair in pairs]
 
     def _inspect(self, clouds: Sequence[Points], is_screening: bool) -> list[Inspection]:

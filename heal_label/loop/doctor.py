@@ -1,6 +1,7 @@
 """Finding what would keep the loop from working well."""
 
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -73,10 +74,9 @@ def require_agreement(on_gpu: Detector, on_cpu: Detector) -> None:
     points = street_scene([0, 0]).points
     try:
         ours, theirs = on_gpu.detect(points), on_cpu.detect(points)[:_BOXES_COMPARED]
-    except RuntimeError as error:
+    except Exception as error:  # Triton's have no common base
         raise HealLabelError(
-            f"The GPU's kernels do not run: {error} Triton needs a C compiler and Python's "
-            "headers. Install those, or set device to 'cpu'."
+            f"The GPU's kernels do not run: {error!r}. Set device to 'cpu'."
         ) from error
     # Rounding may tip one of NMS's choices.
     is_found = iou_3d(theirs.geometry, ours.geometry).max(1, initial=0) > _SAME_BOX_IOU
@@ -87,7 +87,7 @@ def require_agreement(on_gpu: Detector, on_cpu: Detector) -> None:
 def _cluster(store: Store) -> str:
     from heal_label.loop.spreading import site_of
 
-    with site_of(store.settings, 0) as cluster:
+    with site_of(store.settings, sys.maxsize) as cluster:
         return f"It has room for {cluster.size} workers."
 
 

@@ -17,7 +17,7 @@ from heal_label.formats.labels.finding import Finder
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
 from heal_label.loop import detectors
-from heal_label.loop.assessment import Assessment, Scan, assessment_of
+from heal_label.loop.assessment import Outcome, Scan, assessment_of
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
 from heal_label.workspace import cameras, exports, frames
@@ -111,13 +111,13 @@ class OutsideDetections:
         return self._boxes(frame, 0), self._boxes(frame, 1)
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
-    ) -> Generator[list[Assessment], None, None]:
+        self, scans: Iterable[Scan], count: int, is_screening: bool
+    ) -> Generator[list[Outcome], None, None]:
         for frame_id, points in scans:
             try:
                 both = self.detect(frames.get(self._store, frame_id), points)
             except HealLabelError as problem:
-                problems.append(str(problem))
+                yield [problem]
             else:
                 yield [assessment_of((frame_id, points), (both, None), self._store.settings)]
 

@@ -55,7 +55,9 @@ def push(
     if not can_score:
         frames.look_for_missing(store)
     elif may_score:
-        report.problems += score(store, progress).problems if overview.needs_scoring(store) else []
+        # In a cascade, the next best frames move up for those that have left the pool.
+        if overview.needs_scoring(store) or store.settings.scoring.cascade:
+            report.problems += score(store, progress).problems
         report.unscored = unscored_in_pool(store)
     new = top_up(store, budget, waiting, called_for, report.problems, progress)
 

@@ -66,11 +66,11 @@ def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
     return [], scores.unscored(store, "pool")
 
 
-def _count(work: Generator[None, None, None], deadline: float) -> int:
+def _count(work: Generator[bool, None, None], deadline: float) -> int:
     count = 0
     with closing(work):
-        for _ in work:
+        for ends_a_batch in work:
             count += 1
-            if time.monotonic() > deadline:
+            if ends_a_batch and time.monotonic() > deadline:
                 break
     return count

@@ -1,13 +1,13 @@
 """From frames on disk to their scores in the database. Whoever detects, this alone writes."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from operator import call
 
 from heal_label.errors import HealLabelError
 from heal_label.loop import detectors, views
-from heal_label.loop.assessment import Assessment, Scan
+from heal_label.loop.assessment import Outcome, Scan
 from heal_label.loop.attempts import note_failure
 from heal_label.prefetch import prefetched
 from heal_label.progress import Progress, silent
@@ -49,15 +49,24 @@ class Scorer:
         description: str,
         limit: int = 0,
         is_screening: bool = False,
-    ) -> Generator[None, None, None]:
-        """Yields for each frame that it has stored. Those that fail do not count to the limit."""
+    ) -> Generator[bool, None, None]:
+        """For each frame that it has stored, yields whether that is the last of its batch.
+
+        Those that cannot be read do not count to the limit.
+        """
+
+        def stored(batches: Iterable[list[Outcome]]) -> Iterator[bool]:
+            for batch in batches:
+                with self._store.db:
+                    count = sum(self._save(x, is_screening, problems) for x in batch)
+                yield from (x == count - 1 for x in range(count))
+
         if not (ready := self.source.ready_for(frame_ids) if frame_ids else []):
             return
         count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
-        with closing(self.source.assessed(scans, count, problems, is_screening)) as batches:
-            stored = (x for batch in batches for x in self._stored(batch, is_screening))
-            for _ in zip(progress(range(count), description), stored, strict=False):
-                yield
+        with closing(self.source.assessed(scans, count, is_screening)) as batches:
+            ticks = progress(range(count), description)
+            yield from (is_last for _, is_last in zip(ticks, stored(batches), strict=False))
 
     def catch_up(self, frame_ids: Sequence[str], progress: Progress = silent) -> list[str]:
         """Score those that have no current score, whatever their state. Returns the problems."""
@@ -83,19 +92,22 @@ class Scorer:
             except HealLabelError as problem:
                 note_failure(store, frame_id, problem, problems)
 
-    def _stored(self, batch: list[Assessment], is_screening: bool) -> list[Assessment]:
-        store, values = self._store, {x.evidence.frame: self._value(x.evidence) for x in batch}
-        with store.db:
-            if is_screening:
-                screenings.save(store, self._id, self._name, values)
-                return batch
-            for (frame_id, value), new in zip(values.items(), batch, strict=True):
-                assert new.signature is not None
-                both = new.evidence.views()
-                scores.save(store, frame_id, self._id, self._name, value, new.cause, both)
-                evidence.save(store, new.evidence)
-                evidence.save_signature(store, frame_id, new.signature)
-        return batch
+    def _save(self, new: Outcome, is_screening: bool, problems: list[str]) -> bool:
+        try:
+            if isinstance(new, HealLabelError):
+                raise new
+            store, frame_id, value = self._store, new.evidence.frame, self._value(new.evidence)
+        except HealLabelError as problem:
+            problems.append(str(problem))
+            return False
+        if is_screening:
+            screenings.save(store, frame_id, self._id, self._name, value)
+            return True
+        assert new.signature is not None
+        scores.save(store, frame_id, self._id, self._name, value, new.cause, new.evidence.views())
+        evidence.save(store, new.evidence)
+        evidence.save_signature(store, frame_id, new.signature)
+        return True
 
     def _value(self, found: Evidence) -> float:
         if not math.isfinite(value := float(self.strategy.value(found, self._box_counts))):

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from heal_label.batches import batched
 from heal_label.detection.detector import Inspectable
-from heal_label.loop.assessment import Assessment, Assessor, Scan
+from heal_label.loop.assessment import Assessor, Outcome, Scan
 from heal_label.workers import crew, machine
 from heal_label.workers.process import Process
 from heal_label.workspace.settings import Settings
@@ -27,18 +27,18 @@ class Site(Protocol):
 
 def assessed(
     assessor: Assessor, scans: Iterable[Scan], count: int, is_screening: bool
-) -> Iterator[list[Assessment]]:
+) -> Iterator[list[Outcome]]:
     """A few at a time, and not always in the order of the `count` scans."""
     detector, settings = assessor.detector, assessor.settings
     if isinstance(detector, Inspectable) and (most := count // _FRAMES_A_WORKER):
         with site_of(settings, most) as site:
-            if (size := min(site.size, most)) > 1 or settings.scoring.ray:
+            if site.size > 1 or settings.scoring.ray:
                 hire = partial(site.hire, partial(Assessor.on, detector.maker(), settings))
                 jobs = ((x, is_screening) for x in batched(scans, _FRAMES_A_JOB))
-                yield from crew.results(hire, size, "assess", jobs)
+                yield from crew.results(hire, site.size, "assess", jobs)
                 return
-    is_on_cpu = machine.usable_device(settings.device).type == "cpu"
-    for batch in batched(scans, 1 if is_on_cpu else _FRAMES_A_JOB):
+    is_batched = isinstance(detector, Inspectable) and machine.devices(settings.device) != ["cpu"]
+    for batch in batched(scans, _FRAMES_A_JOB if is_batched else 1):
         yield assessor.assess(batch, is_screening)
 
 
@@ -48,7 +48,9 @@ def site_of(settings: Settings, most_workers: int) -> AbstractContextManager[Sit
         return nullcontext(_ThisMachine(settings.device, scoring.workers, most_workers))
     # Found by name, so that the core imports no integration.
     connect = entry_points(group="heal_label.clusters")["ray"].load()
-    cluster: AbstractContextManager[Site] = connect(scoring.ray, settings.device, scoring.workers)
+    cluster: AbstractContextManager[Site] = connect(
+        scoring.ray, settings.device, scoring.workers, most_workers
+    )
     return cluster
 
 

@@ -12,7 +12,7 @@ from heal_label.arrays import Points
 from heal_label.detection.detector import Detector, Views, detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
-from heal_label.loop.assessment import Assessment, Assessor, Scan
+from heal_label.loop.assessment import Assessor, Outcome, Scan
 from heal_label.selection.pairing import fuse
 from heal_label.workspace import models
 from heal_label.workspace.frames import Frame
@@ -36,9 +36,9 @@ class Source(Protocol):
     def detect(self, frame: Frame, points: Points) -> Views: ...
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
-    ) -> Generator[list[Assessment], None, None]:
-        """The first `count` of the scans that work, a few at a time and in any order."""
+        self, scans: Iterable[Scan], count: int, is_screening: bool
+    ) -> Generator[list[Outcome], None, None]:
+        """The first `count` of the scans, a few at a time and in any order."""
 
 
 def current(store: Store) -> Source:
@@ -74,8 +74,8 @@ class _OwnModel:
         return detect_both_views(self._detector, points)
 
     def assessed(
-        self, scans: Iterable[Scan], count: int, problems: list[str], is_screening: bool
-    ) -> Generator[list[Assessment], None, None]:
+        self, scans: Iterable[Scan], count: int, is_screening: bool
+    ) -> Generator[list[Outcome], None, None]:
         from heal_label.loop.spreading import assessed  # needs PyTorch
 
         assessor = Assessor(self._detector, self._store.settings)

@@ -1,8 +1,12 @@
 """This machine's cores and GPUs, and how workers share them."""
 
+import math
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 import numba
 import psutil
@@ -15,24 +19,38 @@ WORKERS_A_GPU = 4
 """While one of them reads or explains, the others keep the GPU at work."""
 
 _BYTES_A_WORKER, _GPU_BYTES_A_WORKER = 2e9, 5e9
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def usable_device(name: str) -> torch.device:
-    has_triton = find_spec("triton") is not None
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() and has_triton else "cpu"
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cuda" and (obstacle := obstacle_to_gpus()):
+            warnings.warn(f"heal-label is using the CPU. {obstacle}", stacklevel=1)
+            name = "cpu"
     try:
         device = torch.empty(0, device=name).device
     except (AssertionError, ImportError, RuntimeError) as error:
         raise HealLabelError(
             f"PyTorch cannot use the device {name!r} here. Set device to 'auto' or 'cpu'."
         ) from error
-    if device.type != "cpu" and not (device.type == "cuda" and has_triton):
-        raise HealLabelError(
-            f"The device {name!r} needs Triton, which comes with PyTorch for CUDA on Linux. Set "
-            "device to 'auto' or 'cpu'."
-        )
+    if device.type not in ("cpu", "cuda"):
+        raise HealLabelError(f"There are no kernels for {name!r}. Set device to 'auto' or 'cpu'.")
+    if device.type == "cuda" and (obstacle := obstacle_to_gpus()):
+        raise HealLabelError(obstacle)
     return device
+
+
+@cache
+def obstacle_to_gpus() -> str | None:
+    try:
+        import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:  # it builds its launcher here, which can fail in many ways
+        return (
+            f"Triton cannot start: {error!r}. A GPU needs it, a C compiler and Python's headers. "
+            "Install those, or set device to 'cpu'."
+        )
+    return None
 
 
 def devices(name: str) -> list[str]:
@@ -48,11 +66,19 @@ def cores() -> int:
 
 
 def room_for_workers(names: list[str]) -> int:
-    most = min(cores(), psutil.virtual_memory().available // _BYTES_A_WORKER)
+    """Within a container's limits, too, where it has any."""
+    free_bytes, free_cores = psutil.virtual_memory().available, cores()
+    with suppress(OSError, ValueError):  # no limit reads "max"
+        own_bytes = psutil.Process().memory_info().rss
+        free_bytes = min(free_bytes, int((_CGROUP / "memory.max").read_text()) - own_bytes)
+    with suppress(OSError, ValueError):
+        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+        free_cores = min(free_cores, math.ceil(quota / period))
+    most = min(free_cores, free_bytes // _BYTES_A_WORKER)
     if torch.device(names[0]).type == "cuda":
-        least_bytes = min(torch.cuda.get_device_properties(x).total_memory for x in names)
-        each = min(max(least_bytes // _GPU_BYTES_A_WORKER, 1), WORKERS_A_GPU)
-        most = min(most, each * len(names))
+        torch.cuda.empty_cache()  # of a training
+        least_bytes = min(torch.cuda.mem_get_info(x)[0] for x in names)
+        most = min(most, min(least_bytes // _GPU_BYTES_A_WORKER, WORKERS_A_GPU) * len(names))
     return max(int(most), 1)
 
 

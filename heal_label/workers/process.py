@@ -22,9 +22,10 @@ from heal_label.workers.crew import WorkerLostError
 class Process:
     def __init__(self, make: Callable[[], object], threads: int) -> None:
         limits = dict.fromkeys(["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"], str(threads))
+        imports = os.pathsep.join(sys.path)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(os.getpid())],
-            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": imports},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,  # Ctrl-C is for the parent, which then stops it
@@ -35,8 +36,11 @@ class Process:
     def call(self, method: str, *arguments: object) -> Future[Any]:
         return self._line.submit(self._ask, (method, arguments))
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def stop(self) -> None:
+        self.kill()
         self._line.shutdown(cancel_futures=True)
         with suppress(BrokenPipeError), self._process:
             pass

@@ -1,7 +1,6 @@
 """What the first stage alone makes of a frame, by which the cascade picks those to score."""
 
 import math
-from collections.abc import Mapping
 
 from heal_label.workspace import scores
 from heal_label.workspace.overview import current_scorer, strategy_name
@@ -10,9 +9,9 @@ from heal_label.workspace.store import Store
 _LEAST_QUEUES = 5  # near-duplicates are passed over, so a batch needs frames to spare
 
 
-def save(store: Store, scorer: int, strategy: str, values: Mapping[str, float]) -> None:
-    rows = ((frame, scorer, strategy, value) for frame, value in values.items())
-    store.db.executemany("REPLACE INTO screenings VALUES (?, ?, ?, ?)", rows)
+def save(store: Store, frame_id: str, scorer: int, strategy: str, value: float) -> None:
+    row = [frame_id, scorer, strategy, value]
+    store.db.execute("REPLACE INTO screenings VALUES (?, ?, ?, ?)", row)
 
 
 def due(store: Store) -> tuple[list[str], list[str]]:

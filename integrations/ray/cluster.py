@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
@@ -27,7 +27,7 @@ _CONNECT_TIMEOUT_S = 10
 
 
 @contextmanager
-def connect(address: str, device: str, wanted: int) -> Iterator["Cluster"]:
+def connect(address: str, device: str, wanted: int, most: int) -> Iterator["Cluster"]:
     """A program that has called `ray.init` itself keeps its connection."""
     with ExitStack() as stack:
         if not ray.is_initialized():
@@ -44,30 +44,31 @@ def connect(address: str, device: str, wanted: int) -> Iterator["Cluster"]:
                     "scoring.ray."
                 ) from error
             stack.callback(ray.shutdown)
-        yield Cluster(device, wanted)
+        yield Cluster(device, wanted, most)
 
 
 class Cluster:
-    def __init__(self, device: str, wanted: int) -> None:
+    def __init__(self, device: str, wanted: int, most: int) -> None:
         """With 0 wanted, it takes all that is free: the GPUs if it has any, or else the cores."""
         free, self._needs = ray.available_resources(), {"num_cpus": 1.0}
-        gpus = 0 if device == "cpu" else int(free.get("GPU", 0))
-        most = min(int(free.get("CPU", 0)), gpus * WORKERS_A_GPU or math.inf)
-        self.size = wanted or int(most)
+        room = free.get("CPU", 0)
+        if gpus := 0 if device == "cpu" else ray.cluster_resources().get("GPU", 0):
+            room = min(room, free.get("GPU", 0) * WORKERS_A_GPU)
+        self.size = min(wanted or int(room), most)
         if not self.size:
             raise HealLabelError(
-                "The Ray cluster has no free core. If it grows on demand, set scoring.workers."
+                "The Ray cluster has no room for a worker. To wait for some, set scoring.workers."
             )
-        if gpus or device.startswith("cuda"):
-            self._needs["num_gpus"] = 1 / min(math.ceil(self.size / max(gpus, 1)), WORKERS_A_GPU)
+        if gpus:
+            self._needs["num_gpus"] = 1 / min(math.ceil(self.size / gpus), WORKERS_A_GPU)
+        self._shipped = cache(ray.put)
 
     def hire(self, make: Callable[[str], object], place: int) -> Worker:
-        device = "cuda" if "num_gpus" in self._needs else "cpu"
-        return _Actor(partial(make, device), self._needs)
+        return _Actor(self._shipped(make), self._needs)
 
 
 class _Resident:
-    def settle(self, wanted_version: str, make: Callable[[], object]) -> None:
+    def settle(self, wanted_version: str, make: Callable[[str], object], device: str) -> None:
         from heal_label.workers.machine import share_cores
 
         if (own := version("heal-label")) != wanted_version:
@@ -75,16 +76,17 @@ class _Resident:
                 f"A Ray node has heal-label {own}. Install {wanted_version} there."
             )
         share_cores(1)  # Ray has told PyTorch how many it has, but not numba
-        self._object = make()
+        self._object = make(device)
 
     def call(self, method: str, *arguments: object) -> object:
         return getattr(self._object, method)(*arguments)
 
 
 class _Actor:
-    def __init__(self, make: Callable[[], object], needs: dict[str, float]) -> None:
+    def __init__(self, make: object, needs: dict[str, float]) -> None:
         self._handle: Any = ray.remote(_Resident).options(**needs).remote()
-        self.ready = _in_our_terms(self._handle.settle.remote(version("heal-label"), make))
+        device = "cuda" if "num_gpus" in needs else "cpu"
+        self.ready = _in_our_terms(self._handle.settle.remote(version("heal-label"), make, device))
 
     def call(self, method: str, *arguments: object) -> Future[Any]:
         return _in_our_terms(self._handle.call.remote(method, *arguments))

@@ -1,6 +1,7 @@
 """From clouds to boxes, as many at a time as the device takes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,7 +78,8 @@ class Inference:
         """Nothing in here waits for the device."""
         network = self.network
         # TF32, which is cuDNN's default, keeps three digits.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with exact if network.device.type == "cuda" else nullcontext():
             encoding = (network.first_stage if first_stage_only else network.encode)(clouds)
         if encoding is None:
             return None

@@ -1,7 +1,7 @@
 """What the strategies read inside the second stage. It sees only the model's own proposals."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -19,11 +19,11 @@ _SKETCH = 256
 @torch.enable_grad()
 def insight_from(head: RoiHead, hidden: Tensor, class_logits: Tensor) -> Insight:
     """From each proposal's first shared layer, and the first stage's logits of each kept box."""
-    hidden, generator = hidden.clone(), torch.Generator(hidden.device).manual_seed(0)
+    hidden = hidden.clone()
+    masks = iter(_kept((_PASSES + 1) * len(hidden), hidden.shape[1], hidden.device))
 
     def dropped(rows: Tensor) -> Tensor:
-        kept = torch.rand(rows.shape, generator=generator, device=rows.device) >= _DROPOUT
-        return rows * kept / (1 - _DROPOUT)
+        return torch.where(next(masks), rows, 0) / (1 - _DROPOUT)
 
     def through(layers: nn.Sequential, rows: Tensor) -> Tensor:
         for layer in layers:
@@ -54,6 +54,13 @@ def insight_from(head: RoiHead, hidden: Tensor, class_logits: Tensor) -> Insight
             embedding=to_array(torch.cat([features.mean(0), features.amax(0)])),
             gradient=to_array(gradient) / math.sqrt(_SKETCH),
         )
+
+
+@lru_cache(maxsize=8)
+def _kept(rows: int, channels: int, device: torch.device) -> Tensor:
+    """For each of the head's three dropouts. Drawn on the CPU, so that all devices agree."""
+    chances = torch.rand(3, rows, channels, generator=torch.Generator().manual_seed(0))
+    return (chances >= _DROPOUT).to(device)
 
 
 @cache

@@ -1,6 +1,7 @@
 """CRB (Luo and others): concise labels, representative gradients, and balanced point densities."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,8 +44,13 @@ def label_entropy(evidence: Evidence) -> float:
     """Of the predicted classes, where an absent one counts as one box. 0 for an empty frame."""
     if not len(evidence.class_ids):
         return 0
-    counts = np.bincount(evidence.class_ids.astype(int), minlength=len(evidence.counts)).clip(1)
-    shares = counts / counts.sum()
+    class_ids = evidence.class_ids.tolist()
+    return _entropy(tuple(class_ids.count(x) or 1 for x in range(len(evidence.counts))))
+
+
+@lru_cache(maxsize=2**14)  # most frames share their counts with many others
+def _entropy(counts: tuple[int, ...]) -> float:
+    shares = np.array(counts) / sum(counts)
     return float(-shares @ np.log(shares))
 
 
