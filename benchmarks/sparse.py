@@ -22,8 +22,8 @@ from heal_label.loop.evaluate import judged
 from heal_label.loop.scorer import Scorer
 from heal_label.loop.train import Options, train
 from heal_label.progress import silent
+from heal_label.selection.orders import lot_of
 from heal_label.selection.questions import rejected
-from heal_label.selection.strategies.simple import lot_of
 from heal_label.simulation import oracle, sandbox
 from heal_label.workers.machine import share_cores
 from heal_label.workspace import frames, labels, models

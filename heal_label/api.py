@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from heal_label.errors import HealLabelError, TrainingError
 from heal_label.loop import reports
 from heal_label.progress import Progress, silent
-from heal_label.workspace import overview
+from heal_label.workspace import overview, scorers
 from heal_label.workspace.settings import OWN_BACKEND, Input
 from heal_label.workspace.store import Store, failures_explained
 
@@ -141,7 +141,7 @@ class Workspace:
 
     def use_own_model(self) -> None:
         with self._store.exclusive(), self._store.db:
-            self._store.set_fact(overview.DETECTIONS_FACT, None)
+            self._store.set_fact(scorers.DETECTIONS_FACT, None)
 
     def push(
         self,
@@ -207,9 +207,7 @@ class Workspace:
                 trained = self.train(epochs, minutes) if self.status().can_train else None
             except TrainingError as problem:  # more labels may be just what it needs
                 problems.append(str(problem))
-            scored = (
-                self.score(max_frames, max_seconds) if overview.can_score(self._store) else None
-            )
+            scored = self.score(max_frames, max_seconds) if scorers.can_score(self._store) else None
             pushed = self.push(n, boxes=boxes, sparse=sparse)
             return reports.Cycled(pulled, trained, scored, pushed, problems)
 
@@ -269,10 +267,10 @@ class Workspace:
         return overview.queue(self._store, limit)
 
     def labels(self, frame: str) -> Boxes | None:
-        """The current label of the frame with this id, if it has one."""
-        from heal_label.workspace import labels
+        """The current label of the frame with this name or id, if it has one."""
+        from heal_label.workspace import frames, labels
 
-        revision = labels.current(self._store, frame)
+        revision = labels.current(self._store, frames.named(self._store, frame).id)
         return revision.boxes if revision else None
 
     def correct(self, frame: str, boxes: Boxes, partial: bool | None = None) -> int:
@@ -333,7 +331,7 @@ class Workspace:
             return roll_back(self._store, round)
 
     def export_model(self, path: Path | str, round: int | None = None) -> dict[str, Any]:
-        """Write a checkpoint for OpenPCDet. Returns what to change in its `pv_rcnn.yaml`."""
+        """Write a checkpoint for OpenPCDet. Returns what to change in the YAML."""
         from heal_label.loop.registry import export_model
 
         return export_model(self._store, Path(path), round)

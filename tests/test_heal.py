@@ -5,7 +5,7 @@ import pytest
 
 import heal_label as hl
 from heal_label.selection.explanation import Cause
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 from heal_label.selection.pairing import fuse
 
 CLASSES = "Car", "Pedestrian", "Cyclist"

@@ -22,7 +22,7 @@ from heal_label.loop import spreading
 from heal_label.selection.strategies import BUILT_IN
 from heal_label.synthetic.recording import Recording
 from heal_label.workers import crew, machine
-from heal_label.workspace import evidence, overview, scores
+from heal_label.workspace import evidence, scorers, scores
 from heal_label.workspace.store import Store
 
 FRAMES = 24
@@ -225,10 +225,10 @@ class TestCascade:
         true = {x: evidence.get(alone, x).doubts.sum() for x in rough}
         assert scores.current(store, "pool") == pytest.approx({x: true[x] for x in list(rough)[:6]})
         assert spearmanr(list(rough.values()), list(true.values()))[0] > 0.5
-        assert (cascading.score().screened, overview.needs_scoring(store)) == (0, False)
+        assert (cascading.score().screened, scorers.needs_scoring(store)) == (0, False)
 
         whole = configure(cascading, "scoring", cascade=0)
-        assert overview.needs_scoring(Store.open(whole.root))
+        assert scorers.needs_scoring(Store.open(whole.root))
         assert whole.score(max_frames=1).remaining == FRAMES - 7
 
     def test_a_budget_leaves_frames_to_choose_from_and_the_next_run_goes_on(self, cascading):

@@ -24,6 +24,13 @@ def edit_settings(workspace, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
+def test_a_label_is_found_by_its_frames_name(workspace, scenes):
+    workspace.add(scenes, labelled=True)
+    assert len(workspace.labels("000001"))
+    with pytest.raises(hl.HealLabelError, match="No frame"):
+        workspace.labels("absent")
+
+
 def test_from_init_to_export(cli, scenes, tmp_path):
     def ask(*arguments):
         return json.loads(cli(*arguments, "--json").stdout)

@@ -74,7 +74,7 @@ def rollback(round_number: int | None) -> None:
 @click.argument("out", type=PATH)
 @_round
 def export_model(out: Path, round_number: int | None) -> None:
-    """Write a model as a checkpoint for OpenPCDet's kitti_models/pv_rcnn.yaml."""
+    """Write a model as a checkpoint for OpenPCDet: its pv_rcnn.yaml, or the workspace's YAML."""
     changes = open_workspace().export_model(out, round_number)
     click.echo(f"Exported {out}{'. Change the YAML to match:' * bool(changes)}")
     for name, value in changes.items():

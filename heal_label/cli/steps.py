@@ -40,7 +40,7 @@ _max_seconds = click.option(
     "the small one fitted to your sensor; or an OpenPCDet YAML. "
     "[default: kitti-small, or kitti with a .pth]",
 )
-@click.option("--classes", metavar="A,B", help="What to label. [default: Car,Pedestrian,Cyclist]")
+@click.option("--classes", metavar="A,B", help="What to label. [default: the preset's]")
 @click.option("--checkpoint", type=PATH, help="An OpenPCDet .pth or a heal-label .safetensors.")
 @click.option(
     "--backend",

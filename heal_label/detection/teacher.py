@@ -13,7 +13,7 @@ from heal_label.detection.mining import Mined, Thresholds, thresholds_from
 from heal_label.detection.pasting import Bank
 from heal_label.geometry.boxes import Boxes
 from heal_label.selection.doubt import Sightings
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 
 _TERMS, _MOST_FOR_BEGINNINGS = 3, 0.35
 _MEMORY_SHARE = 0.15  # of the training: the average's time constant

@@ -130,5 +130,5 @@ def _settled(
 def _survey(store: Store, frame: Frame, arrival: Arrival) -> tuple[float, float]:
     """The share of its points that lie outside its region, and the height of its ground."""
     points = frames.points_of(store, frame, arrival.cloud.sample)
-    inside = frame.region_within(detectors.region(store)).contains(points)
+    inside = detectors.region_in(store, frame).contains(points)
     return float(1 - inside.mean()), ground_height_m(points)

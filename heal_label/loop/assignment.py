@@ -16,7 +16,6 @@ from heal_label.rendering.conflict import draw_conflict
 from heal_label.rendering.crops import draw_crops
 from heal_label.rendering.pen import letter_of
 from heal_label.rendering.photo import draw_photo
-from heal_label.selection.explanation import MIN_SHARE
 from heal_label.selection.questions import boxes_for
 from heal_label.workspace import cameras, decisions, frames, labels, models, scores, tasks
 from heal_label.workspace.store import PICTURES, Store
@@ -34,7 +33,7 @@ def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
     model, decision = models.current(store), decisions.of_frame(store, frame_id)
     based_on = labels.current_id(store, frame_id)
     label = None if based_on is None else labels.get(store, based_on)
-    region = label.region if label else frame.region_within(detectors.region(store))
+    region = label.region if label else detectors.region_in(store, frame)
     scan = Scan.of(frames.load_points_within(store, frame, region), region)
     with store.db:
         frames.keep_copy(store, frame)  # drawn boxes get their height from the points
@@ -48,7 +47,7 @@ def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
         both = scores.detections(store, frame_id)
         result = compare_views(*both, scan.points, store.settings)
         boxes, score = views.pre_annotations(store, both), result.value
-        conflicts = [x for x in result.conflicts[:_MAX_CONFLICTS] if x.share >= MIN_SHARE]
+        conflicts = result.worst(_MAX_CONFLICTS)
         if is_sparse := bool(sparse and result.conflicts):
             boxes = boxes_for(conflicts := result.conflicts[:sparse])
         pictures["conflict"] = draw_conflict(scan, result.mixtures, conflicts)
@@ -59,9 +58,9 @@ def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
     task = Task(key, frame_id, boxes, view, region, classes, round_number, based_on, is_partial)
     pictures["bev"] = draw_bev(scan, view, marked, only_marked=is_sparse)
     pictures["crops"] = draw_crops(scan, boxes) if len(boxes) else None
-    if camera := cameras.find(store, frame_id):
+    if camera := cameras.placed(store, frame):
         with suppress(HealLabelError):  # a damaged photo is no reason to leave a frame unlabelled
-            pictures["photo"] = draw_photo(camera.moved(frame.placement), boxes, classes, marked)
+            pictures["photo"] = draw_photo(camera, boxes, classes, marked)
     rows = range(len(boxes)) if is_sparse else [x.row_among(boxes) for x in conflicts]
     return Assignment(
         task=task,

@@ -14,11 +14,11 @@ from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.selection.batch import Batch
 from heal_label.selection.evidence import Pool
-from heal_label.selection.first_batch import spread_out
 from heal_label.selection.likeness import signature
+from heal_label.selection.orders import spread_out
 from heal_label.selection.pairing import pair_up
 from heal_label.selection.strategies import Strategy, named
-from heal_label.workspace import evidence, frames, labels, models, overview, scores, tasks
+from heal_label.workspace import evidence, frames, labels, models, scorers, scores, tasks
 from heal_label.workspace.settings import MAX_QUESTIONS
 from heal_label.workspace.store import Store
 
@@ -60,8 +60,8 @@ def choose(
     """`besides` are frames that are about to be queued. Those of `without` are not considered."""
     if budget.amount <= 0:
         return []
-    strategy = named(strategy_name or overview.strategy_name(store))
-    scorer = Scorer(store) if overview.can_score(store) else None
+    strategy = named(strategy_name or scorers.strategy_name(store))
+    scorer = Scorer(store) if scorers.can_score(store) else None
     states = frames.states_in_recording_order(store, "train")
     queued = [*besides, *(frame for frame, state in states.items() if state == "queued")]
     taken = {*without, *besides}
@@ -161,9 +161,7 @@ def signature_of(store: Store, frame_id: str) -> Floats:
         return known
     frame = frames.get(store, frame_id)
     with suppress(HealLabelError):  # it is like no other, and is reported if it is chosen
-        points = frames.load_points_within(
-            store, frame, frame.region_within(detectors.region(store))
-        )
+        points = frames.load_points_within(store, frame, detectors.region_in(store, frame))
         with store.db:
             evidence.save_signature(store, frame_id, made := signature(points))
         return made

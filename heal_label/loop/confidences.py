@@ -8,7 +8,7 @@ from heal_label.loop.evaluate import judged
 from heal_label.progress import Progress
 from heal_label.selection.pairing import fuse
 from heal_label.workspace import labels, models
-from heal_label.workspace.overview import DETECTIONS_FACT
+from heal_label.workspace.scorers import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
 _GROWTH = 1.5

@@ -1,4 +1,4 @@
-"""The one place where the loop names a detector."""
+"""From a workspace's settings and models to a detector."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from pathlib import Path
 from heal_label.detection.detector import Detector
 from heal_label.detection.pv_rcnn.config import Config, preset_lineage
 from heal_label.errors import HealLabelError
+from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml, region_of
 from heal_label.geometry.region import Region
 from heal_label.workspace import models
+from heal_label.workspace.frames import Frame
 from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND
 from heal_label.workspace.store import Store
 
@@ -86,6 +88,10 @@ def region(store: Store) -> Region:
     return model.region if model and (model.round or not blueprint.reach_m) else blueprint.region
 
 
+def region_in(store: Store, frame: Frame) -> Region:
+    return frame.region_within(region(store))
+
+
 def require_model(store: Store, round_number: int | None = None) -> models.Model:
     """The current one, unless a round is named."""
     if round_number is not None:
@@ -126,5 +132,4 @@ def first_to_train(store: Store) -> Detector:
 
 def respelt(classes: Sequence[str], known: Sequence[str]) -> list[str]:
     """With "car" as "Car", if that is how the weights know it."""
-    spellings = {name.casefold(): name for name in known}
-    return [spellings.get(name.casefold(), name) for name in classes]
+    return list(map(ClassNames(known, {}), classes))

@@ -18,7 +18,7 @@ from heal_label.geometry.overlap import iou_3d
 from heal_label.loop import detectors, project
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 from heal_label.synthetic.street import street_scene
 from heal_label.workspace import frames, models, sources
 from heal_label.workspace.store import Store

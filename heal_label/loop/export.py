@@ -138,7 +138,7 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
         raise HealLabelError("There are no such frames to predict. For labelled ones, use --split.")
 
     def content(frame: Frame, points: Points) -> Revision:
-        region = frame.region_within(detectors.region(store))
+        region = detectors.region_in(store, frame)
         if scores.is_current(store, frame.id):
             both = scores.detections(store, frame.id)
         else:

@@ -20,7 +20,7 @@ from heal_label.loop.train import Options as TrainingOptions
 from heal_label.loop.train import train
 from heal_label.loop.watching import Watcher
 from heal_label.progress import Progress, silent
-from heal_label.workspace import overview
+from heal_label.workspace import overview, scorers
 from heal_label.workspace.store import BusyError, Store
 
 _Item = TypeVar("_Item")
@@ -154,7 +154,7 @@ class HandsOff:
 
 
 def _scores_are_due(store: Store) -> bool:
-    return overview.can_score(store) and overview.needs_scoring(store)
+    return scorers.can_score(store) and scorers.needs_scoring(store)
 
 
 class _Pace:

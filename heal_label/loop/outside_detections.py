@@ -22,7 +22,7 @@ from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
 from heal_label.workspace import cameras, exports, frames
 from heal_label.workspace.frames import Frame
-from heal_label.workspace.overview import DETECTIONS_FACT
+from heal_label.workspace.scorers import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
 _MOTIONS = {x.value.replace(" ", "-"): x.motion for x in SecondView}
@@ -128,12 +128,11 @@ class OutsideDetections:
                 f"{self._places[view]} has nothing for {name}, though the other view has. If the "
                 "detector found no object, give it an empty file."
             )
-        camera = cameras.find(store, frame.id)
-        cuboids = found.read(name, camera and camera.moved(frame.placement)).cuboids
+        cuboids = found.read(name, cameras.placed(store, frame)).cuboids
         names, classes = list(map(self._spelt, cuboids.labels)), store.settings.classes
         self.unknown_classes.update(x for x in names if x not in classes)
         boxes = self._motions[view].boxes(Boxes(cuboids.upright().geometry, names, cuboids.scores))
-        region = frame.region_within(detectors.region(store))
+        region = detectors.region_in(store, frame)
         touching = np.flatnonzero(region.contains_corners(boxes.geometry).any(1))
         return boxes[touching].of_classes(classes)
 

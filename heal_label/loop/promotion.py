@@ -9,7 +9,7 @@ from heal_label.detection.detector import Detector
 from heal_label.detection.evaluation import Evaluation, interval
 from heal_label.loop.evaluate import judged
 from heal_label.progress import Progress
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 from heal_label.workspace import labels
 from heal_label.workspace.models import Metrics
 from heal_label.workspace.store import Store

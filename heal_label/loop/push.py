@@ -17,7 +17,7 @@ from heal_label.loop.reports import Pushed
 from heal_label.loop.score import score, unscored_in_pool
 from heal_label.loop.top_up import top_up
 from heal_label.progress import Progress
-from heal_label.workspace import decisions, frames, labels, overview, scores, tasks
+from heal_label.workspace import decisions, frames, labels, overview, scorers, scores, tasks
 from heal_label.workspace.decisions import Decision, Kind
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Standing, State
@@ -38,7 +38,7 @@ def push(
 ) -> Pushed:
     """Make so many tasks or boxes wait, as far as the pool allows."""
     left_behind = project.take_last_labels(store, tool) if new_project else None
-    address, can_score = project.open_for_push(store, tool, new_project), overview.can_score(store)
+    address, can_score = project.open_for_push(store, tool, new_project), scorers.can_score(store)
     await_arrivals(store, tool)
     remove_unsent_pictures(store)
     report = Pushed(address, without_model=not can_score, pulled=left_behind or pull(store, tool))
@@ -56,7 +56,7 @@ def push(
         frames.look_for_missing(store)
     elif may_score:
         # In a cascade, the next best frames move up for those that have left the pool.
-        if overview.needs_scoring(store) or store.settings.scoring.cascade:
+        if scorers.needs_scoring(store) or store.settings.scoring.cascade:
             report.problems += score(store, progress).problems
         report.unscored = unscored_in_pool(store)
     new = top_up(store, budget, waiting, called_for, report.problems, progress)
@@ -79,7 +79,7 @@ def push(
     ranking = sorted(frame_of, key=turn)
     report.reranked = _publish(store, tool, ranking, still_open, new)
     with store.db:
-        store.set_fact(overview.RANKED_BY_FACT, overview.ranking_key(store))
+        store.set_fact(overview.RANKED_BY_FACT, scorers.ranking_key(store))
     report.pushed, report.waiting = len(new), len(waiting) + len(new)
     return report
 

@@ -46,7 +46,7 @@ class Added:
     ground_offset_m: float = 0.0
     """How far the ground lies above where the model expects it."""
     outside_share: float = 0.0
-    """Of all points read, those that lie outside the region that is scored and labelled."""
+    """Of a sample of the points, those that lie outside the region that is scored and labelled."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -83,7 +83,7 @@ class Pulled:
     disagreements: dict[str, int] = field(default_factory=dict)
     """For frames with several annotations that differ: in how many boxes."""
     overruled: list[str] = field(default_factory=list)
-    """Frames whose submission began from older boxes than a reviewer's, which stand."""
+    """Frames whose label stands: a reviewer's against older boxes, or a whole against a partial."""
     written_back: int = 0
     """Tasks that now show a reviewer's label."""
     problems: list[str] = field(default_factory=list)

@@ -51,7 +51,7 @@ def save(
     revision = labels.Revision(
         frame_id,
         boxes,
-        base.region if base else frame.region_within(detectors.region(store)),
+        base.region if base else detectors.region_in(store, frame),
         tuple(dict.fromkeys([*asked, *boxes.labels.tolist()])),
         source,
         based_on,

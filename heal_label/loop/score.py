@@ -11,7 +11,7 @@ from heal_label.loop.reports import Scored
 from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.selection.strategies import named
-from heal_label.workspace import frames, overview, scores, screenings
+from heal_label.workspace import frames, overview, scorers, scores, screenings
 from heal_label.workspace.store import Store
 
 RESCORING = "Rescoring"
@@ -28,7 +28,7 @@ def score(
     limit = settings.max_frames if max_frames is None else max_frames
     seconds = (settings.max_seconds if max_seconds is None else max_seconds) or math.inf
     frames.look_for_missing(store)
-    report, ranking = Scored(scorer.source.second_view), overview.ranking_key(store)
+    report, ranking = Scored(scorer.source.second_view), scorers.ranking_key(store)
     scorer.revalue(progress)
     try:
         confidences.measure_if_due(store, progress)
@@ -45,7 +45,7 @@ def score(
     scoring = scorer.over(to_score, problems, progress, "Scoring", limit)
     report.scored += _count(scoring, started + seconds)
     with store.db:
-        store.set_fact(overview.SCORED_BY_FACT, ranking)
+        store.set_fact(scorers.SCORED_BY_FACT, ranking)
     report.remaining = unscored_in_pool(store) + len(scores.unscored(store, "queued"))
     report.missing = overview.status(store).missing_frames
     report.unknown_classes = dict(scorer.source.unknown_classes)
@@ -59,7 +59,7 @@ def unscored_in_pool(store: Store) -> int:
 
 def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
     """The frames for the first stage alone, and those for the whole model."""
-    if not (strategy := named(overview.strategy_name(store))).needs_scores:
+    if not (strategy := named(scorers.strategy_name(store))).needs_scores:
         return [], []
     if store.settings.scoring.cascade and strategy.can_be_screened:
         return screenings.due(store)

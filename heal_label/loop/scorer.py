@@ -13,7 +13,15 @@ from heal_label.prefetch import prefetched
 from heal_label.progress import Progress, silent
 from heal_label.selection.evidence import Evidence
 from heal_label.selection.strategies import named
-from heal_label.workspace import evidence, frames, labels, models, overview, scores, screenings
+from heal_label.workspace import (
+    evidence,
+    frames,
+    labels,
+    models,
+    scorers,
+    scores,
+    screenings,
+)
 from heal_label.workspace.settings import FILE_NAME, schedule_of
 from heal_label.workspace.store import Store
 
@@ -22,7 +30,7 @@ class Scorer:
     """One pass of the detector leaves the evidence for every strategy."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._name = store, overview.strategy_name(store)
+        self._store, self._name = store, scorers.strategy_name(store)
         # A misspelt one shows now, and not when its turn has come.
         planned = [named(name) for _, name in schedule_of(store.settings.selection.strategy)]
         self.source, self.strategy = views.current(store), named(self._name)
@@ -37,7 +45,7 @@ class Scorer:
                 "scoring.cascade needs heal-label's own PV-RCNN and the strategy heal+, whose "
                 f"ranking the first stage can foretell. Correct {FILE_NAME}."
             )
-        self._id = scores.register_scorer(store)
+        self._id = scorers.register_scorer(store)
         learnt = models.revisions_of(store, models.current(store))
         self._box_counts = labels.box_counts(store, learnt)
 

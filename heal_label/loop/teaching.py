@@ -15,7 +15,7 @@ from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.lazy import LazySequence
 from heal_label.loop import detectors
-from heal_label.selection.strategies.simple import lot_of
+from heal_label.selection.orders import lot_of
 from heal_label.workspace import frames, labels
 from heal_label.workspace.store import Store
 

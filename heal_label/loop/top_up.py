@@ -11,7 +11,7 @@ from heal_label.loop.attempts import successes
 from heal_label.loop.choosing import Budget, choose, usual_boxes
 from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
-from heal_label.workspace import frames, labels, overview, scores, tasks
+from heal_label.workspace import frames, labels, scorers, scores, tasks
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Task
 
@@ -41,7 +41,7 @@ def top_up(
 
     def draw(frame_ids: Sequence[str], count: int) -> None:
         unseen = [x for x in frame_ids[:count] if _gets_pre_annotations(store, x)]
-        if unseen and overview.can_score(store):
+        if unseen and scorers.can_score(store):
             problems.extend(Scorer(store).catch_up(unseen, progress))
         attempt = partial(prepare, store, sparse=budget.sparse)
         new.extend(successes(store, attempt, frame_ids, count, problems, progress, "Drawing"))

@@ -18,7 +18,7 @@ from heal_label.loop import detectors, teaching, validation
 from heal_label.loop.promotion import verdict_on
 from heal_label.loop.reports import Trained
 from heal_label.progress import Progress
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 from heal_label.workspace import labels, models
 from heal_label.workspace.store import Store
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from heal_label.batches import batched
 from heal_label.formats.discovery import in_order
-from heal_label.selection.first_batch import spread_out
+from heal_label.selection.orders import spread_out
 from heal_label.workspace.store import Store
 
 _PERIOD, _BLOCK = 300, 10

@@ -19,7 +19,7 @@ from heal_label.rendering.bev import Scan
 from heal_label.rendering.conflict import draw_conflict
 from heal_label.report import facts, plots
 from heal_label.selection.batch import Batch
-from heal_label.selection.explanation import MIN_SHARE, Conflict
+from heal_label.selection.explanation import Conflict
 from heal_label.simulation.plan import FOLDER, LATEST_FACT, Curves, read_curves
 from heal_label.simulation.summary import Stage, stages
 from heal_label.templates import TEMPLATES
@@ -92,11 +92,11 @@ def _most_uncertain(store: Store) -> list[tuple[str, float, str, list[Conflict]]
     shown, batch = [], Batch(_PICTURES, signature_of=partial(signature_of, store))
     batch.offer_all(evidence.most_conflicted(store, _CANDIDATES))
     for frame in (frames.get(store, x) for x in batch.filled()):
-        region = frame.region_within(detectors.region(store))
+        region = detectors.region_in(store, frame)
         with suppress(HealLabelError):  # `status` tells of files that have gone
             scan = Scan.of(frames.load_points_within(store, frame, region), region)
             heal = compare_views(*scores.detections(store, frame.id), scan.points, store.settings)
-            conflicts = [x for x in heal.conflicts[:_CONFLICTS] if x.share >= MIN_SHARE]
+            conflicts = heal.worst(_CONFLICTS)
             draw_conflict(scan, heal.mixtures, conflicts).save(
                 file := io.BytesIO(), "JPEG", quality=85
             )

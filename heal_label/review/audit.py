@@ -7,7 +7,7 @@ from heal_label.loop.reports import Audited, Suspect
 from heal_label.loop.scorer import Scorer
 from heal_label.progress import Progress
 from heal_label.review.mistakes import Inspector, Norms, suspicion
-from heal_label.workspace import labels, overview, scores
+from heal_label.workspace import audits, labels, scorers, scores
 from heal_label.workspace.listing import Filters, Listing
 from heal_label.workspace.store import Store
 
@@ -16,15 +16,10 @@ _FRAMES_FOR_THE_NORMS = 300
 
 def audit(store: Store, filters: Filters, progress: Progress) -> Audited:
     """Only what has changed since the last audit is looked at again."""
-    report = Audited(without_model=not overview.can_score(store))
+    report = Audited(without_model=not scorers.can_score(store))
     if not report.without_model:
         report.problems += Scorer(store).catch_up(scores.unscored_labels(store), progress)
-    rows = store.db.execute(
-        """SELECT labels.frame FROM labels LEFT JOIN audits USING (frame, revision)
-        WHERE suspicion IS NULL OR scorer IS NOT ?""",
-        [overview.current_scorer(store)],
-    )
-    due, look = [frame for (frame,) in rows], partial(_audit_frame, store, norms_of(store))
+    due, look = audits.due(store), partial(_audit_frame, store, norms_of(store))
     list(successes(store, look, due, len(due), report.problems, progress, "Auditing"))
     listing = Listing(store, filters, is_audit=True)
     report.frames = [
@@ -50,5 +45,4 @@ def _audit_frame(store: Store, norms: Norms, frame_id: str) -> None:
     findings = Inspector(example, views or (), norms).findings(example.boxes)
     cause = findings[0].mistake if findings else None
     with store.db:
-        row = [frame_id, revision, overview.current_scorer(store), suspicion(findings), cause]
-        store.db.execute("REPLACE INTO audits VALUES (?, ?, ?, ?, ?)", row)
+        audits.save(store, frame_id, revision, suspicion(findings), cause)

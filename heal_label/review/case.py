@@ -19,7 +19,7 @@ from heal_label.loop.reviewing import detections_to_show
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.photo import draw_photo
 from heal_label.review.mistakes import Inspector, Norms
-from heal_label.selection.explanation import MIN_SHARE, Conflict
+from heal_label.selection.explanation import Conflict
 from heal_label.selection.heal import HealScore
 from heal_label.workspace import cameras, frames, labels, scores
 from heal_label.workspace.frames import Frame
@@ -60,7 +60,7 @@ class Case:
             points, problem = frames.load_points(store, frame), None
         except HealLabelError as error:
             points, problem = np.empty((0, 4), np.float32), str(error)
-        region = label.region if label else frame.region_within(detectors.region(store))
+        region = label.region if label else detectors.region_in(store, frame)
         inside = points.compress(region.contains(points), axis=0)
         heal = compare_views(*both, inside, settings) if both else None
         if label:
@@ -69,8 +69,6 @@ class Case:
             boxes = views.pre_annotations(store, both) if both else Boxes()
             shown = Example(inside, boxes, region, settings.classes)
         others = (x for revision in history.values() for x in revision.boxes.labels.tolist())
-        conflicts = heal.conflicts[:_MAX_CONFLICTS] if heal else []
-        camera = cameras.find(store, frame_id)
         return Case(
             frame=frame,
             scan=Scan.of(points, region),
@@ -83,9 +81,9 @@ class Case:
             views=both,
             heal=heal,
             is_score_current=scores.is_current(store, frame_id),
-            conflicts=[x for x in conflicts if x.share >= MIN_SHARE],
+            conflicts=heal.worst(_MAX_CONFLICTS) if heal else [],
             inspector=Inspector(shown, both or (), norms),
-            camera=camera and camera.moved(frame.placement),
+            camera=cameras.placed(store, frame),
             problem=problem,
         )
 

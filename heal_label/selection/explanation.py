@@ -15,9 +15,6 @@ from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.selection.mixtures import NODE_WEIGHTS, Mixtures, log_ratio
 from heal_label.selection.pairing import pair_up
 
-MIN_SHARE = 0.02
-"""Of a conflict that is worth showing to someone."""
-
 _NEGLIGIBLE = 1e-9
 
 

@@ -12,6 +12,8 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.selection.explanation import Conflict, explain
 from heal_label.selection.mixtures import NODE_WEIGHTS, Mixtures, log_ratio
 
+_MIN_SHARE = 0.02
+
 
 @dataclass(frozen=True)
 class HealScore:
@@ -22,6 +24,10 @@ class HealScore:
     def conflicts(self) -> list[Conflict]:
         """The objects that the views disagree on, worst first."""
         return explain(self.mixtures)
+
+    def worst(self, count: int) -> list[Conflict]:
+        """Up to so many of the conflicts that are worth showing to someone."""
+        return [x for x in self.conflicts[:count] if x.share >= _MIN_SHARE]
 
 
 def heal_score(

@@ -40,14 +40,12 @@ def _by_kittis_protocol(
 ) -> _KittiAps | None:
     with tempfile.TemporaryDirectory() as scratch:
         truth, results = Path(scratch, "labels"), Path(scratch, "results")
+        no_points = np.empty((0, 4))
         for id_, boxes in zip(ids, found, strict=True):
             label = labels.get(source, id_)
-            if not label.image_notes or not (camera := cameras.find(source, label.frame)):
+            camera = cameras.placed(source, frames.get(source, label.frame))
+            if not (label.image_notes and camera):
                 return None
-            camera, no_points = (
-                camera.moved(frames.get(source, label.frame).placement),
-                np.empty((0, 4)),
-            )
             true = Outgoing("", no_points, Cuboids.of(label.boxes), image_notes=label.image_notes)
             write_lines(truth / f"{id_}.txt", list(kitti.lines(true, camera)))
             ours = Outgoing("", no_points, Cuboids.of(boxes), True)

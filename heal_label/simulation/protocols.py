@@ -13,7 +13,7 @@ from heal_label.api import Workspace
 from heal_label.errors import HealLabelError
 from heal_label.formats.text import read_text
 from heal_label.progress import Progress
-from heal_label.selection.strategies.simple import lot_of
+from heal_label.selection.orders import lot_of
 from heal_label.templates import TEMPLATES
 from heal_label.workspace.settings import FILE_NAME
 from heal_label.workspace.store import Store

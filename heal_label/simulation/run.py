@@ -14,13 +14,13 @@ from heal_label.loop.score import score
 from heal_label.loop.scorer import Scorer
 from heal_label.loop.train import Options, train
 from heal_label.progress import Progress
+from heal_label.selection.orders import lot_of
 from heal_label.selection.strategies import named
-from heal_label.selection.strategies.simple import lot_of
 from heal_label.simulation import sandbox
 from heal_label.simulation.judging import judge
 from heal_label.simulation.oracle import answer
 from heal_label.simulation.plan import START, Hidden, Plan, Point, read_points, write_points
-from heal_label.workspace import frames, labels, models, overview
+from heal_label.workspace import frames, labels, models, overview, scorers
 from heal_label.workspace.settings import Settings, schedule_of
 from heal_label.workspace.store import Store
 
@@ -64,6 +64,7 @@ class Run:
         except ValueError as error:
             raise HealLabelError(f"Correct the strategy {self.strategy!r}: {error}.") from None
         values["selection"]["strategy"] = schedule
+        values["scoring"]["cascade"] = 0  # which only some strategies can have
         values["training"]["bank"] = ""  # it may hold objects of frames that were not chosen
         if is_yaml(values["preset"]):
             values["preset"] = str(source.root / values["preset"])
@@ -97,11 +98,11 @@ class Run:
             with store.db:
                 store.db.executemany("DELETE FROM frames WHERE id = ?", zip(drawn[plan.pool :]))
         name = "random" if plan.random_start and number == 1 else None
-        if not name and overview.can_score(store):
+        if not name and scorers.can_score(store):
             problems += score(store, progress).problems
         budget = Budget(plan.boxes or plan.n, bool(plan.boxes), plan.sparse)
         chosen = choose(store, budget, problems, progress, strategy_name=name)
-        if plan.sparse and overview.can_score(store):
+        if plan.sparse and scorers.can_score(store):
             problems += Scorer(store).catch_up(chosen, progress)
         if problems:
             raise HealLabelError(problems[0])

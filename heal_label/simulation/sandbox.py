@@ -15,7 +15,7 @@ def make(source: Store, folder: Path, settings: Settings) -> Store:
     """It gets only the first model, since later ones have seen the labels."""
     if not folder.exists():
         staging = _staged(folder)
-        store, first = Store(staging, settings), models.first(source)
+        store = Store(staging, settings)
         with closing(store.db) as db:
             db.execute("ATTACH ? AS source", [str(source.root / DATABASE_NAME)])
             with db:
@@ -32,9 +32,7 @@ def make(source: Store, folder: Path, settings: Settings) -> Store:
                     WHERE frame IN (SELECT id FROM frames)"""
                 )
                 store.set_fact(REACH_FACT, source.fact(REACH_FACT))
-            if first:
-                (staging / first.path).parent.mkdir()
-                shutil.copyfile(source.root / first.path, staging / first.path)
+        _copy_first_model(source, staging)
         staging.rename(folder)
     return _opened(source, folder, settings)
 
@@ -45,9 +43,7 @@ def copy(source: Store, original: Store, folder: Path, settings: Settings) -> St
         staging = _staged(folder)
         with closing(sqlite3.connect(staging / DATABASE_NAME)) as db:
             original.db.backup(db)
-        if first := models.first(original):
-            (staging / first.path).parent.mkdir()
-            shutil.copyfile(original.root / first.path, staging / first.path)
+        _copy_first_model(original, staging)
         staging.rename(folder)
     return _opened(source, folder, settings)
 
@@ -57,6 +53,12 @@ def _staged(folder: Path) -> Path:
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     return staging
+
+
+def _copy_first_model(original: Store, folder: Path) -> None:
+    if first := models.first(original):
+        (folder / first.path).parent.mkdir()
+        shutil.copyfile(original.root / first.path, folder / first.path)
 
 
 def _opened(source: Store, folder: Path, settings: Settings) -> Store:

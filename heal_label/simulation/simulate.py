@@ -3,10 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, as_completed
+from copy import copy
 from dataclasses import asdict
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,13 @@ from heal_label.simulation.plan import (
     write_points,
 )
 from heal_label.simulation.run import Run, measured
+from heal_label.workers.process import Process
 from heal_label.workspace import labels, models
 from heal_label.workspace.store import Store
 
 _WITHOUT_EFFECT: dict[str, Any] = {
     **dict.fromkeys(["seed", "device", "input", "queue", "serve", "validation"], True),
-    "scoring": {"workers", "ray"},
+    "scoring": {"cascade", "workers", "ray"},
     "selection": {"strategy"},
     "training": {"bank"},
 }
@@ -100,24 +101,26 @@ def _folder_of(source: Store, plan: Plan, hidden: Hidden) -> Path:
 
 
 def _side_by_side(runs: Iterable[Run], jobs: int) -> None:
-    """None waits in the pool's queue, where it would still be started after Ctrl-C."""
-    from heal_label.workers.machine import share_cores  # needs PyTorch
+    from heal_label.workers.machine import cores  # needs PyTorch
 
-    running = set[Future[None]]()
+    running: dict[Future[None], Process] = {}
+
+    def wait_for_one() -> None:
+        ended = next(as_completed(running))
+        running.pop(ended).stop()
+        ended.result()
+
     try:
-        with ProcessPoolExecutor(jobs, get_context("spawn"), share_cores, (jobs,)) as processes:
-            for run in runs:
-                running.add(processes.submit(run.finish, silent))
-                if len(running) == jobs:
-                    ended, running = wait(running, return_when=FIRST_COMPLETED)
-                    for future in ended:
-                        future.result()
-            for future in running:
-                future.result()
-    except BrokenProcessPool:
-        raise HealLabelError(
-            "A run's process has died, perhaps for lack of memory. Go on with fewer --jobs."
-        ) from None
+        for run in runs:
+            process = Process(partial(copy, run), max(cores() // jobs, 1))
+            running[process.call("finish", silent)] = process
+            if len(running) == jobs:
+                wait_for_one()
+        while running:
+            wait_for_one()
+    finally:
+        for process in running.values():
+            process.stop()
 
 
 def _prepare(source: Store, runs: Sequence[Run], progress: Progress) -> None:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from heal_label.formats.camera import Camera
+from heal_label.workspace.frames import Frame
 from heal_label.workspace.store import Store
 
 
@@ -13,6 +14,12 @@ def find(store: Store, frame_id: str) -> Camera | None:
         return None
     matrices, (width_px, height_px), image = json.loads(row["camera"])
     return Camera(matrices, (width_px, height_px), image and str(store.root / image))
+
+
+def placed(store: Store, frame: Frame) -> Camera | None:
+    """In the workspace's coordinates."""
+    camera = find(store, frame.id)
+    return camera and camera.moved(frame.placement)
 
 
 def save(store: Store, frame_id: str, camera: Camera) -> None:

@@ -9,7 +9,7 @@ from heal_label.arrays import Floats
 from heal_label.detection.detector import Insight
 from heal_label.selection.evidence import Evidence
 from heal_label.workspace import scores
-from heal_label.workspace.overview import current_scorer
+from heal_label.workspace.scorers import current_scorer
 from heal_label.workspace.store import Store
 
 _OF_BOXES = "doubts", "counts", "class_ids", "densities"

@@ -44,7 +44,7 @@ class Revision:
     """Then the frame has no label again, and `boxes` is empty."""
     is_reviewed: bool = False
     is_overruled: bool = False
-    """It began from older boxes than a reviewer's, and so was never the label."""
+    """Never the label: it began from older boxes than a reviewer's, or would undo a whole one."""
     seconds: float | None = None
     """For which the annotator had its task open."""
     is_partial: bool = False
@@ -171,8 +171,8 @@ def example_of(store: Store, revision: Revision, points: Points) -> Example:
 
 def _passed_over(store: Store, revision: Revision) -> tuple[Region, ...]:
     """KITTI's DontCare. They have no depth, so each stands for all that lies in its direction."""
-    if not revision.image_notes or not (camera := cameras.find(store, revision.frame)):
+    camera = cameras.placed(store, frames.get(store, revision.frame))
+    if not (revision.image_notes and camera):
         return ()
-    camera = camera.moved(frames.get(store, revision.frame).placement)
     rectangles_px = revision.image_notes["dont_care"]
     return tuple(camera.between_columns(left, right) for left, _, right, _ in rectangles_px)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from heal_label.workspace.overview import current_scorer
+from heal_label.workspace.scorers import current_scorer
 from heal_label.workspace.store import Store
 
 LABELLED = "labelled", "partial"

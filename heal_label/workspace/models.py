@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from heal_label.errors import HealLabelError
 from heal_label.geometry.region import Region
 from heal_label.workspace.columns import region_from, region_text
-from heal_label.workspace.overview import DETECTIONS_FACT
+from heal_label.workspace.scorers import DETECTIONS_FACT
 from heal_label.workspace.store import Store
 
 if TYPE_CHECKING:

@@ -2,15 +2,20 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
+from heal_label.workspace.scorers import (
+    DETECTIONS_FACT,
+    can_score,
+    current_scorer,
+    needs_scoring,
+    ranking_key,
+    strategy_name,
+)
 from heal_label.workspace.store import Store
 
 PROJECT_FACT = "project"
 UNTRAINED_FACT = "untrained_classes"
-DETECTIONS_FACT = "detections"
-"""Where detections made elsewhere are, while they take the place of the model's."""
-SCORED_BY_FACT = "scored_by"
-"""The `ranking_key` that has been over the pool, within its budget, since frames were added."""
 RANKED_BY_FACT = "ranked_by"
 """The `ranking_key` whose order the annotators' queue has."""
 DECIDED_FACT = "has_new_decisions"
@@ -63,41 +68,6 @@ class QueueEntry:
     """Only those of "train" are chosen by their score."""
 
 
-def can_score(store: Store) -> bool:
-    return bool(store.fact(DETECTIONS_FACT)) or scorer_key(store)[0] is not None
-
-
-def scorer_key(store: Store) -> tuple[int | None, str]:
-    """All that decides a frame's score: the model, if it is ours, and the rest."""
-    if elsewhere := store.fact(DETECTIONS_FACT):
-        return None, f"{store.settings.scoring_method} {elsewhere['token']}"
-    (model_id,) = store.db.execute("SELECT MAX(id) FROM models WHERE is_current").fetchone()
-    return model_id, store.settings.scoring_method
-
-
-def current_scorer(store: Store) -> int | None:
-    """None until the current model has scored something under the current settings."""
-    query = "SELECT id FROM scorers WHERE model IS ? AND method = ?"
-    row = store.db.execute(query, scorer_key(store)).fetchone()
-    return None if row is None else int(row["id"])
-
-
-def strategy_name(store: Store) -> str:
-    """The one whose turn it is."""
-    query = "SELECT COUNT(*) FROM labels JOIN frames ON id = frame WHERE split = 'train'"
-    return store.settings.selection.strategy_at(store.db.execute(query).fetchone()[0])
-
-
-def ranking_key(store: Store) -> str | None:
-    scorer, cascade = current_scorer(store), store.settings.scoring.cascade
-    return None if scorer is None else f"{scorer} {strategy_name(store)} {cascade}"
-
-
-def needs_scoring(store: Store) -> bool:
-    key = ranking_key(store)
-    return key is None or store.fact(SCORED_BY_FACT) != key
-
-
 def queue(store: Store, limit: int | None) -> list[QueueEntry]:
     rows = store.db.execute(
         """SELECT frames.id, name, value, frames.state, remote_id, cause, split
@@ -113,9 +83,7 @@ def queue(store: Store, limit: int | None) -> list[QueueEntry]:
 
 
 def status(store: Store) -> Status:
-    def count(query: str, *parameters: object) -> int:
-        return int(store.db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])
-
+    count = partial(_count, store)
     # Counted from the small tables, since the pool may be huge.
     labelled = "frames WHERE id IN (SELECT frame FROM labels)"
     sent = "frame_states WHERE id IN (SELECT frame FROM tasks)"
@@ -123,11 +91,11 @@ def status(store: Store) -> Status:
         f"{sent} AND state = 'queued'",
         store.db.execute(f"SELECT name FROM {sent} AND state = 'skipped'").fetchall(),
     )
-    partial = count("partial_labels")
-    frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled) - partial}
+    partly = count("partial_labels")
+    frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled) - partly}
     missing = count("frame_states WHERE is_missing AND state = 'missing'")
     excluded = count("standing_decisions WHERE kind = 'never'")
-    others = partial + missing + len(skipped) + excluded
+    others = partly + missing + len(skipped) + excluded
     frames["pool"] = count("frames") - sum(frames.values()) - others
     elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
@@ -149,25 +117,8 @@ def status(store: Store) -> Status:
         new_labels += count(
             f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", newest["revisions"]
         )
-    waiting = count(f"{queued} AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')")
-    ranked = store.fact(RANKED_BY_FACT) == ranking_key(store)
-    decided = store.fact(DECIDED_FACT)
-    sent_back = count("standing_decisions WHERE kind = 'back'")
-    choice = frames["pool"] - count(
-        "frame_states WHERE split != 'train' AND split = 'gap' AND state = 'pool'"
-    )
     held_out = count("frame_states WHERE split != 'train' AND state IN ('pool', 'queued')")
 
-    if new_labels and not elsewhere:
-        step = "Learn from the new labels: heal-label cycle"
-    elif not (choice or frames["queued"] or sent_back):
-        step = "Add frames to choose from: heal-label add PATH"
-    elif can_score(store) and needs_scoring(store) and (choice or frames["queued"]):
-        step = "Score the frames with the current model: heal-label score"
-    elif (choice and not waiting) or not ranked or decided:
-        step = "Send the most useful frames to Label Studio: heal-label push"
-    else:
-        step = "Label the waiting tasks in Label Studio, then: heal-label cycle"
     return Status(
         frames=frames,
         round=model["round"] if model else 0,
@@ -179,7 +130,7 @@ def status(store: Store) -> Status:
         missing_frames=missing,
         skipped_frames=[name for (name,) in skipped],
         excluded_frames=excluded,
-        partial_frames=partial,
+        partial_frames=partly,
         validation_frames=count(
             f"{labelled} AND split = 'val' AND id NOT IN (SELECT frame FROM partial_labels)"
         ),
@@ -187,5 +138,30 @@ def status(store: Store) -> Status:
         scored=scored,
         new_labels=new_labels,
         untrained_classes=store.fact(UNTRAINED_FACT) if model and not model["round"] else [],
-        next=step,
+        next=_next_step(store, frames, bool(new_labels and not elsewhere)),
     )
+
+
+def _next_step(store: Store, frames: dict[str, int], can_train: bool) -> str:
+    count = partial(_count, store)
+    waiting = count(
+        """frame_states WHERE state = 'queued'
+        AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')"""
+    )
+    is_ranked = store.fact(RANKED_BY_FACT) == ranking_key(store)
+    # The first condition lets it use the index of the held-out frames.
+    in_gaps = count("frame_states WHERE split != 'train' AND split = 'gap' AND state = 'pool'")
+    choice = frames["pool"] - in_gaps
+    if can_train:
+        return "Learn from the new labels: heal-label cycle"
+    if not (choice or frames["queued"] or count("standing_decisions WHERE kind = 'back'")):
+        return "Add frames to choose from: heal-label add PATH"
+    if can_score(store) and needs_scoring(store) and (choice or frames["queued"]):
+        return "Score the frames with the current model: heal-label score"
+    if (choice and not waiting) or not is_ranked or store.fact(DECIDED_FACT):
+        return "Send the most useful frames to Label Studio: heal-label push"
+    return "Label the waiting tasks in Label Studio, then: heal-label cycle"
+
+
+def _count(store: Store, query: str, *parameters: object) -> int:
+    return int(store.db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])

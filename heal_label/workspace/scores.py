@@ -5,17 +5,8 @@ from collections.abc import Mapping
 
 from heal_label.geometry.boxes import Boxes
 from heal_label.workspace.columns import boxes_from, boxes_text
-from heal_label.workspace.overview import SCORED_BY_FACT, current_scorer, scorer_key
+from heal_label.workspace.scorers import SCORED_BY_FACT, current_scorer
 from heal_label.workspace.store import Store
-
-
-def register_scorer(store: Store) -> int:
-    if current_scorer(store) is None:
-        with store.db:
-            store.db.execute("INSERT INTO scorers (model, method) VALUES (?, ?)", scorer_key(store))
-    scorer = current_scorer(store)
-    assert scorer is not None
-    return scorer
 
 
 def unscored(store: Store, state: str) -> list[str]:

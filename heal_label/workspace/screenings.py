@@ -3,7 +3,7 @@
 import math
 
 from heal_label.workspace import scores
-from heal_label.workspace.overview import current_scorer, strategy_name
+from heal_label.workspace.scorers import current_scorer, strategy_name
 from heal_label.workspace.store import Store
 
 _LEAST_QUEUES = 5  # near-duplicates are passed over, so a batch needs frames to spare

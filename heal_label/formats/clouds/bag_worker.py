@@ -22,7 +22,8 @@ from rosbags.typesys import Stores, get_typestore
 from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats import limits
-from heal_label.formats.clouds.cloud import Cloud, from_records
+from heal_label.formats.clouds.cloud import Cloud
+from heal_label.formats.clouds.fields import from_records
 from heal_label.formats.files import parsing, suffix_of
 
 _TYPE = "sensor_msgs/msg/PointCloud2"

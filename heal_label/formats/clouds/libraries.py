@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from heal_label.arrays import Floats
 from heal_label.formats import limits
 from heal_label.formats.archives import require_bounded_method
-from heal_label.formats.clouds.cloud import from_columns, from_records, from_rows, wanted_fields
+from heal_label.formats.clouds.fields import from_columns, from_records, from_rows, wanted_fields
 
 _USUAL_ARRAY_NAMES = "points", "xyzi", "xyz", "cloud", "lidar", "pointcloud", "data"
 _MAX_ARRAY_COLUMNS = 16

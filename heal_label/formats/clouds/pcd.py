@@ -12,7 +12,7 @@ import numpy as np
 from heal_label.arrays import Floats
 from heal_label.formats import limits
 from heal_label.formats.clouds import table
-from heal_label.formats.clouds.cloud import from_columns, wanted_fields
+from heal_label.formats.clouds.fields import from_columns, wanted_fields
 from heal_label.formats.files import write_bytes
 from heal_label.formats.text import decode
 

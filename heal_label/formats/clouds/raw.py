@@ -7,7 +7,7 @@ import numpy as np
 from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats import limits
-from heal_label.formats.clouds.cloud import from_rows
+from heal_label.formats.clouds.fields import from_rows
 from heal_label.formats.files import suffix_of
 
 _WIDTHS = 3, 4, 5, 6

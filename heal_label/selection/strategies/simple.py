@@ -1,10 +1,9 @@
 """The strategies that judge each frame by itself."""
 
-import hashlib
-
 from heal_label.arrays import Floats
 from heal_label.selection.batch import Batch
 from heal_label.selection.evidence import Evidence, Pool
+from heal_label.selection.orders import lot_of
 from heal_label.selection.strategies.base import Strategy
 
 
@@ -32,8 +31,3 @@ class McDropout(Strategy):
 class Heal(Strategy):
     def value(self, evidence: Evidence, box_counts: Floats) -> float:
         return evidence.heal
-
-
-def lot_of(frame: str, seed: int | str) -> bytes:
-    """A frame's place in a random order, which no other frame's coming or going changes."""
-    return hashlib.blake2b(f"{seed} {frame}".encode(), digest_size=8).digest()
