@@ -174,7 +174,7 @@ class TestTraining:
         expected = [targets.BACKGROUND, targets.IGNORED, targets.IGNORED]
         assert targets.keypoint_labels(places, truth).tolist() == expected
 
-        grid = starter.network.anchor_grid
+        grid = starter.network.anchor_grid.numpy()
         labels, _ = targets.anchor_targets(grid, truth, config.anchors)
         nearest = np.abs(grid.reshape(-1, 7)[:, None, :2] - places[:, :2]).sum(2).argmin(0)
         assert labels[nearest].tolist() == expected

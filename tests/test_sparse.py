@@ -71,7 +71,7 @@ def one_box_each(workspace, scenes):
 
 def test_ordinary_training_knows_background_only_where_someone_has_looked():
     config = Config.preset("kitti-small")
-    grid, truth = anchor_grid(config), targets.Truth.of(partial(cars(10), [20]), config)
+    grid, truth = anchor_grid(config).numpy(), targets.Truth.of(partial(cars(10), [20]), config)
     found, _ = targets.anchor_targets(grid, truth, config.anchors)
     x, y = grid.reshape(-1, 7)[found == targets.BACKGROUND, :2].T
     assert set(np.round(x, -1)) == {10, 20}
