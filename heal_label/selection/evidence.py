@@ -17,7 +17,7 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.selection.doubt import Sightings
 
-_FRAMES_AT_ONCE = 2000
+_FRAMES_AT_ONCE = 250  # more would live long enough to keep the garbage collector busy
 _LIKELY = 0.3
 
 

@@ -1,18 +1,31 @@
 """Matrix products over scattered rows, and the sparse convolution made of them."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from heal_label.arrays import Floats, Ints
-from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES, load, maximum, spread, store
+from heal_label.detection.pv_rcnn.kernels.cpu.lanes import (
+    LANES,
+    load,
+    load_like,
+    maximum,
+    spread,
+    spread_wide,
+    store,
+)
 from heal_label.jit import kernel, parallel_kernel, prange
 
-ROWS_PER_PASS = 6  # 12 of AVX2's 16 registers hold sums
+ROWS_PER_PASS = 6  # 12 registers hold sums: for 16 columns with AVX2, and for 32 with AVX-512
+_WIDEST_PANEL = 2 * LANES if get_host_cpu_features().get("avx512f") else LANES
 _ROWS_PER_BLOCK = 192  # a block's output stays in the cache while every tap adds to it
 
 
 def pack(weight: Floats) -> Floats:
-    """Lay (..., in, out) out as (..., out / LANES, in, LANES), the order in which it is read."""
-    panels = weight.reshape(*weight.shape[:-1], -1, LANES).swapaxes(-2, -3)
+    """Lay (..., in, out) out as (..., panels, in, width), the order in which it is read."""
+    width = LANES if weight.shape[-1] % _WIDEST_PANEL else _WIDEST_PANEL
+    panels = weight.reshape(*weight.shape[:-1], -1, width).swapaxes(-2, -3)
     return np.ascontiguousarray(panels, np.float32)
 
 
@@ -21,9 +34,19 @@ def add_product(
     target: Floats, target_rows: Ints, source: Floats, source_rows: Ints, packed: Floats
 ) -> None:
     """target[target_rows] += source[source_rows] @ weight, for distinct target rows."""
+    if packed.shape[2] == LANES:
+        _add_panels(target, target_rows, source, source_rows, packed, spread(0))
+    else:
+        _add_panels(target, target_rows, source, source_rows, packed, spread_wide(0))
+
+
+@kernel
+def _add_panels(
+    target: Floats, target_rows: Ints, source: Floats, source_rows: Ints, packed: Floats, like: Any
+) -> None:
     last = len(source_rows) - 1
     for panel in range(len(packed)):
-        weight, column = packed[panel], panel * LANES
+        weight, column = packed[panel], panel * packed.shape[2]
         for i in range(0, last + 1, ROWS_PER_PASS):
             # A short last pass repeats its final row, and so stores the same result twice.
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
@@ -38,14 +61,14 @@ def add_product(
                 np.uintp(source_rows[i4]),
                 np.uintp(source_rows[i5]),
             )
-            y0 = load(target, target_rows[i], column)
-            y1 = load(target, target_rows[i1], column)
-            y2 = load(target, target_rows[i2], column)
-            y3 = load(target, target_rows[i3], column)
-            y4 = load(target, target_rows[i4], column)
-            y5 = load(target, target_rows[i5], column)
+            y0 = load_like(target, target_rows[i], column, like)
+            y1 = load_like(target, target_rows[i1], column, like)
+            y2 = load_like(target, target_rows[i2], column, like)
+            y3 = load_like(target, target_rows[i3], column, like)
+            y4 = load_like(target, target_rows[i4], column, like)
+            y5 = load_like(target, target_rows[i5], column, like)
             for channel in range(len(weight)):
-                w = load(weight, channel, 0)
+                w = load_like(weight, channel, 0, like)
                 y0 = y0 + source[x0, channel] * w
                 y1 = y1 + source[x1, channel] * w
                 y2 = y2 + source[x2, channel] * w
