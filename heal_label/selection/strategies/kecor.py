@@ -61,7 +61,7 @@ def _given_the_known(pool: Pool) -> Callable[[list[Evidence]], Floats]:
     seen = tangents[: len(known)] / scale
     precision = seen.T @ seen / _NOISE**2 + np.eye(seen.shape[1])
     whitening = (np.linalg.inv(np.linalg.cholesky(precision)).T / scale).astype(np.float32)
-    return lambda frames: proxy.tangents(embeddings_of(frames)) @ whitening
+    return lambda frames: proxy.tangents(embeddings_of(frames), whitening)
 
 
 def _errors(found: Boxes, label: Boxes, pool: Pool) -> list[float]:

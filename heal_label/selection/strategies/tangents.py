@@ -31,7 +31,7 @@ class Proxy:
             ).backward()
             optimiser.step()
 
-    def tangents(self, inputs: Floats) -> Floats:
+    def tangents(self, inputs: Floats, whitening: Floats | None = None) -> Floats:
         """A layer's gradient is an outer product, so its two factors can be projected apart."""
         ins, outs = self._run(inputs)
         slopes = torch.autograd.grad(outs[-1].sum(), outs)
@@ -41,7 +41,9 @@ class Proxy:
                 ins, slopes, self._sketches, strict=True
             )
         ]
-        return (torch.stack(parts).sum(0) / math.sqrt(_SKETCH)).detach().numpy()
+        tangents = torch.stack(parts).sum(0).detach() / math.sqrt(_SKETCH)
+        # Not left to NumPy, whose threads would fight with PyTorch's for the cores.
+        return (tangents if whitening is None else tangents @ torch.from_numpy(whitening)).numpy()
 
     def _run(self, inputs: Floats) -> tuple[list[Tensor], list[Tensor]]:
         """What goes into each layer, and what comes out."""
