@@ -101,10 +101,12 @@ class Scorer:
                 note_failure(store, frame_id, problem, problems)
 
     def _save(self, new: Outcome, is_screening: bool, problems: list[str]) -> bool:
+        if isinstance(new, HealLabelError):
+            problems.append(str(new))
+            return False
+        store, frame_id = self._store, new.evidence.frame
         try:
-            if isinstance(new, HealLabelError):
-                raise new
-            store, frame_id, value = self._store, new.evidence.frame, self._value(new.evidence)
+            value = self._value(new.evidence)
         except HealLabelError as problem:
             problems.append(str(problem))
             return False

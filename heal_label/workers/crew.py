@@ -63,9 +63,7 @@ class _Crew:
 
     def has_work(self) -> bool:
         """It first hands out all that it can, and reads no more than one job beyond that."""
-        while self._waiting or (job := next(self._jobs, None)):
-            job = self._waiting.popleft() if self._waiting else job
-            assert job is not None
+        while job := self._waiting.popleft() if self._waiting else next(self._jobs, None):
             if not self._free_places:
                 self._waiting.appendleft(job)
                 return True

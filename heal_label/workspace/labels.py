@@ -171,8 +171,9 @@ def example_of(store: Store, revision: Revision, points: Points) -> Example:
 
 def _passed_over(store: Store, revision: Revision) -> tuple[Region, ...]:
     """KITTI's DontCare. They have no depth, so each stands for all that lies in its direction."""
-    camera = cameras.placed(store, frames.get(store, revision.frame))
-    if not (revision.image_notes and camera):
+    if not revision.image_notes:
+        return ()
+    if not (camera := cameras.placed(store, frames.get(store, revision.frame))):
         return ()
     rectangles_px = revision.image_notes["dont_care"]
     return tuple(camera.between_columns(left, right) for left, _, right, _ in rectangles_px)
