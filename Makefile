@@ -1,8 +1,12 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+SERVER := templates/label_studio_server
+LOCK = $(BIN)/uv pip compile --quiet --upgrade --universal --python-version $(VERSION) \
+	--no-annotate --custom-compile-command "make lock"
 
-.PHONY: demo test test-gpu lint benchmark faults starter-weights
+.PHONY: demo test test-gpu lint benchmark faults starter-weights lock
 
 demo: $(INSTALLED)
 	$(BIN)/heal-label demo
@@ -44,7 +48,20 @@ faults: $(INSTALLED)
 starter-weights: $(INSTALLED)
 	$(BIN)/python -m heal_label.synthetic.starter templates/presets/kitti-small.safetensors
 
-$(INSTALLED): setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,ray,viewer]'
+# Moves both environments to the latest releases.
+lock: $(BIN)/uv
+	$(LOCK) setup.cfg --all-extras --output-file requirements.txt
+	$(LOCK) $(SERVER)/requirements.in --overrides $(SERVER)/overrides.in \
+		--output-file $(SERVER)/requirements.txt
+
+$(INSTALLED): $(BIN)/uv setup.cfg requirements.txt
+	$(BIN)/uv pip install --python .venv --exact --requirements requirements.txt --editable .
 	touch $@
+
+$(BIN)/uv: .python-version
+	@$(PYTHON) -c '' || { \
+		echo "This needs Python $(VERSION), as Open3D and Ray have no build for later versions."; \
+		echo "Get it from python.org or with 'uv python install $(VERSION)', or set PYTHON to its path."; \
+		exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt uv

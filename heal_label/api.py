@@ -3,8 +3,6 @@
 Each method imports its step when it is called, since most steps need PyTorch or numba.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path

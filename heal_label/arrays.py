@@ -1,15 +1,15 @@
 """The NumPy arrays that cross module boundaries."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
 
-Points: TypeAlias = NDArray[np.float32]
+type Points = NDArray[np.float32]
 """(N, 4): x, y, z in metres in the sensor frame, and intensity in 0..1."""
 
 

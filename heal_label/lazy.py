@@ -1,21 +1,18 @@
 """A sequence too large to hold in memory."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
-
-_Key = TypeVar("_Key")
-_Item = TypeVar("_Item")
+from typing import Any
 
 
-class LazySequence(Sequence[_Item], Generic[_Item]):
+class LazySequence[Item](Sequence[Item]):
     """Makes each item from its key whenever it is asked for."""
 
-    def __init__(self, make: Callable[[_Key], _Item], keys: Sequence[_Key]) -> None:
-        self._make: Callable[[Any], _Item] = make
+    def __init__[Key](self, make: Callable[[Key], Item], keys: Sequence[Key]) -> None:
+        self._make: Callable[[Any], Item] = make
         self._keys: Sequence[Any] = keys
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __getitem__(self, index: int) -> _Item:  # type: ignore[override]  # no slices
+    def __getitem__(self, index: int) -> Item:  # type: ignore[override]  # no slices
         return self._make(self._keys[index])

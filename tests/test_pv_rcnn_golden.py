@@ -53,10 +53,10 @@ def golden(reference, request):
     return dict(np.load(reference / "pv_rcnn" / f"kitti_{request.param}.npz"))
 
 
-@pytest.fixture(scope="module", params=["CPU", "unfolded", *["GPU"] * WITH_GPU_KERNELS])
+@pytest.fixture(scope="class", params=["CPU", "unfolded", *["GPU"] * WITH_GPU_KERNELS])
 def run(detector, golden, request):
-    """A network and its encoding of the golden frame."""
-    with torch.no_grad(), ExitStack() as stack:
+    """A network and its encoding of the golden frame. Its patches end with the class."""
+    with ExitStack() as stack:
         network = detector.network
         if request.param == "CPU":
             network = Inference(network).network
@@ -64,7 +64,9 @@ def run(detector, golden, request):
             device = request.getfixturevalue("gpu")
             network = stack.enter_context(gpu_path.inference(network, device)).network
         stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        yield network, network.encode([golden["points"]])
+        with torch.no_grad():
+            encoding = network.encode([golden["points"]])
+        yield network, encoding
 
 
 @pytest.fixture
@@ -174,7 +176,9 @@ class TestTraining:
             )
         encoding = network.encode(clouds)
         refined = network.refine(encoding, torch.from_numpy(batch["rois"]))
-        matched = map(targets.match_rois, batch["rois"], batch["roi_labels"] - 1, truths)
+        matched = map(
+            targets.match_rois, batch["rois"], batch["roi_labels"] - 1, truths, strict=True
+        )
         # OpenPCDet's IoU is inexact, so the confidence loss is compared on its values.
         roi_targets = [
             replace(x, iou=iou) for x, iou in zip(matched, batch["roi_iou"], strict=True)

@@ -1,7 +1,5 @@
 """The commands of a reviewer."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The commands that run servers: a local Label Studio, and our own."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import signal
@@ -133,13 +131,10 @@ def demo(auto: bool, port: int | None) -> None:
 
 @contextmanager
 def _local_server(root: Path, port: int | None, shared: bool = False) -> Iterator[Server]:
-    from heal_label.integrations.label_studio import installation, server
+    from heal_label.integrations.label_studio import server
 
-    if not installation.is_installed():
-        terminal.note(f"Installing Label Studio {installation.VERSION}, once: 1 GB, a few minutes.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to stop the server in order
-    with server.started(root, port, shared) as running:
-        terminal.note("Starting Label Studio.")
+    with server.started(root, port, shared, terminal.note) as running:
         yield running
 
 

@@ -5,15 +5,13 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from typing import TypeVar
 
 import click
 
-_Item = TypeVar("_Item")
 _LOG_EVERY_S = 20
 
 
-def show_progress(items: Sequence[_Item], description: str, /) -> Iterable[_Item]:
+def show_progress[Item](items: Sequence[Item], description: str, /) -> Iterable[Item]:
     """A bar on a terminal, and a line now and then in a log."""
     if not items or not sys.stderr.isatty():
         return _logged(items, description)
@@ -31,10 +29,10 @@ def print_json(value: object) -> None:
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
-def _with_bar(items: Sequence[_Item], description: str) -> Iterator[_Item]:
+def _with_bar[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
     from rich import console, progress
 
     columns = (
@@ -46,7 +44,7 @@ def _with_bar(items: Sequence[_Item], description: str) -> Iterator[_Item]:
         yield from bar.track(items, description=description)
 
 
-def _logged(items: Sequence[_Item], description: str) -> Iterator[_Item]:
+def _logged[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
     started = last_line = time.monotonic()
     for done, item in enumerate(items):
         if (now := time.monotonic()) - last_line > _LOG_EVERY_S and done:

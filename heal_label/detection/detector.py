@@ -1,7 +1,5 @@
 """What the loop needs from a detector."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,10 +67,10 @@ class Insight:
     """A random projection of the second stage's, with its own mean answers as the labels."""
 
 
-Views = tuple[Boxes, Boxes]
+type Views = tuple[Boxes, Boxes]
 """The boxes of a cloud and of its second view, both in the cloud's own frame."""
 
-Inspection = tuple[Views, Insight | None]
+type Inspection = tuple[Views, Insight | None]
 
 
 class Detector(Protocol):

@@ -1,7 +1,5 @@
 """All-point average precision, and what else follows from judging each detection."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -18,7 +16,7 @@ from heal_label.geometry.overlap import iou_3d, iou_bev, points_in_boxes
 SPACES = {"bev": iou_bev, "3d": iou_3d}
 IOU_THRESHOLDS = 0.25, 0.5, 0.7
 
-AveragePrecisions = dict[str, dict[str, Any]]
+type AveragePrecisions = dict[str, dict[str, Any]]
 """Percent, by class, then "bev" or "3d", then IoU threshold. None for a class with no boxes.
 
 Each class also has its number of "boxes", a 95% "interval" for each figure, and the figures
@@ -135,7 +133,7 @@ class Evaluation:
                 savings = _DRAWING_PER_DELETING * (matches >= 0) - (matches == _WRONG)
                 shown = np.argmax([0, *savings.cumsum()])
                 # Midway between the last that is shown and the first that is not.
-                scores = [1, *tally.scores[order], tally.scores.min()]
+                scores = np.r_[1, tally.scores[order], tally.scores.min()]
                 thresholds[label] = float(np.mean(scores[shown : shown + 2]))
         return thresholds
 

@@ -1,7 +1,5 @@
 """A frame as training and evaluation see it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 

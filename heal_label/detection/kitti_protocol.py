@@ -12,7 +12,7 @@ from heal_label.formats.labels.kitti_results import FrameIds, Objects, read_fold
 from heal_label.geometry.overlap import iou_3d, iou_bev
 from heal_label.jit import kernel
 
-KittiPrecisions = dict[str, dict[str, dict[str, list[float | None]]]]
+type KittiPrecisions = dict[str, dict[str, dict[str, list[float | None]]]]
 """Percent, by class, then "3d", "bev", "2d" or "aos", then "R40" or "R11", then difficulty."""
 
 
@@ -31,7 +31,7 @@ class _Pairs:
     found_rows: Ints
     ious: Floats
 
-    def __getitem__(self, rows: Ints | Mask) -> "_Pairs":
+    def __getitem__(self, rows: Ints | Mask) -> _Pairs:
         return _Pairs(self.truth_rows[rows], self.found_rows[rows], self.ious[rows])
 
 
@@ -161,7 +161,7 @@ def _curves(
         wrong_count = np.count_nonzero(liable_scores >= cut) - liable[matches.found_rows].sum()
         turns_rad = truth.alphas_rad[right.truth_rows] - found.alphas_rad[right.found_rows]
         curves[:, step] = len(turns_rad), (1 + np.cos(turns_rad)).sum() / 2
-        curves[:, step] /= max(len(turns_rad) + wrong_count, 1)
+        curves[:, step] /= max(len(turns_rad) + int(wrong_count), 1)
     precision, similarity = np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
     return precision, similarity
 

@@ -11,7 +11,7 @@ from heal_label.detection.example import Example
 from heal_label.detection.pasting import Bank
 from heal_label.errors import TrainingError
 
-Loss = Callable[[Bank | None, Sequence[Example], np.random.Generator], Tensor | None]
+type Loss = Callable[[Bank | None, Sequence[Example], np.random.Generator], Tensor | None]
 """Of a batch before its augmentation. None if there is nothing in it to learn from."""
 
 _WEIGHT_DECAY = 0.01

@@ -1,7 +1,5 @@
 """What a training learns from."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

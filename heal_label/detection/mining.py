@@ -1,7 +1,5 @@
 """Which of a teacher's detections stand in for the labels that a frame lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 

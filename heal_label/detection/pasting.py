@@ -1,7 +1,5 @@
 """Labelled objects set down in other scenes, so that each step of training meets many."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 

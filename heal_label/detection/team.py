@@ -31,7 +31,7 @@ _PATIENCE = timedelta(minutes=10)  # a first step compiles the kernels
 
 
 @contextmanager
-def team_of(learner: Learner, size: int) -> Iterator["Learner | Team"]:
+def team_of(learner: Learner, size: int) -> Iterator[Learner | Team]:
     if size == 1:
         yield learner
         return
@@ -55,7 +55,7 @@ def team_of(learner: Learner, size: int) -> Iterator["Learner | Team"]:
 
 
 class Team:
-    def __init__(self, leader: "_Member", helpers: Sequence[Process]) -> None:
+    def __init__(self, leader: _Member, helpers: Sequence[Process]) -> None:
         self._leader, self._helpers = leader, helpers
 
     def learn(self, bank: Bank | None, step: Step) -> bool:

@@ -1,7 +1,5 @@
 """KITTI's calibration: the left colour camera, in whose rectified frame its labels are given."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

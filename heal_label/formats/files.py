@@ -54,7 +54,7 @@ def parsing(place: object, kind: str) -> Iterator[None]:
     """Around a parser, which a damaged file can make fail in nearly any way."""
     try:
         yield
-    except (HealLabelError, KeyboardInterrupt, SystemExit, GeneratorExit):
+    except HealLabelError, KeyboardInterrupt, SystemExit, GeneratorExit:
         raise
     except BaseException as error:  # a panic in a Rust library is no `Exception`
         cause = str(error)[:200].rstrip(". ") or type(error).__name__

@@ -1,7 +1,5 @@
 """Labelled 3D boxes, in OpenPCDet's convention."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Boxes that may lean, as other tools store them and as a tilted sensor sees upright ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 

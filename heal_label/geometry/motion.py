@@ -1,7 +1,5 @@
 """Mirroring, turning and scaling a whole scene about the sensor."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The part of the ground plane that a model sees or that an annotator was shown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-_Lwh = tuple[float, float, float]
+type _Lwh = tuple[float, float, float]
 
 
 @dataclass(frozen=True)

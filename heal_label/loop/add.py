@@ -1,7 +1,5 @@
 """Taking in frames, with or without labels."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence

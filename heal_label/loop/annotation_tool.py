@@ -10,7 +10,7 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.selection.explanation import Conflict
 from heal_label.workspace.tasks import Task
 
-Project = dict[str, Any]
+type Project = dict[str, Any]
 """Whatever the tool needs to find its project again. It is stored as JSON, and has an "id"."""
 
 

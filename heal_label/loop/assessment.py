@@ -19,7 +19,7 @@ from heal_label.selection.heal import HealScore, heal_score
 from heal_label.selection.likeness import signature
 from heal_label.workspace.settings import Settings
 
-Scan = tuple[str, Points]
+type Scan = tuple[str, Points]
 """A frame's id, and its points within the model's region."""
 
 
@@ -40,7 +40,7 @@ class Assessor:
     settings: Settings
 
     @staticmethod
-    def on(make: Callable[[str], Detector], settings: Settings, device: str) -> "Assessor":
+    def on(make: Callable[[str], Detector], settings: Settings, device: str) -> Assessor:
         return Assessor(make(device), settings)
 
     def assess(self, scans: Sequence[Scan], is_screening: bool) -> list[Outcome]:

@@ -1,25 +1,22 @@
 """Working through frames of which some may no longer be readable."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from heal_label.errors import HealLabelError
 from heal_label.progress import Progress
 from heal_label.workspace import frames
 from heal_label.workspace.store import Store
 
-_Result = TypeVar("_Result")
 
-
-def successes(
+def successes[Result](
     store: Store,
-    attempt: Callable[[str], _Result],
+    attempt: Callable[[str], Result],
     frame_ids: Sequence[str],
     count: int,
     problems: list[str],
     progress: Progress,
     description: str,
-) -> Iterator[_Result]:
+) -> Iterator[Result]:
     """The results for the first `count` frames that work. Each failure is added to `problems`."""
     remaining = iter(frame_ids)
     for _ in progress(range(min(count, len(frame_ids))), description):

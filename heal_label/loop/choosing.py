@@ -36,7 +36,7 @@ class Budget:
     @staticmethod
     def of(
         store: Store, frames: int | None = None, boxes: int | None = None, sparse: int | None = None
-    ) -> "Budget":
+    ) -> Budget:
         """The queue's. What is None comes from the settings."""
         queue = store.settings.queue
         if frames is not None and boxes is not None:
@@ -131,7 +131,7 @@ def usual_boxes(store: Store) -> float:
     """What a frame is taken to cost while no model has seen it."""
     label_ids = labels.current_ids(store, "train", with_partial=False)[-_MOST_KNOWN:]
     return (
-        max(labels.box_counts(store, label_ids).sum() / len(label_ids), 1)
+        max(float(labels.box_counts(store, label_ids).sum()) / len(label_ids), 1)
         if label_ids
         else _USUAL_BOXES
     )

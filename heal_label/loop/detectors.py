@@ -1,7 +1,5 @@
 """From a workspace's settings and models to a detector."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -29,7 +29,7 @@ from heal_label.workspace.store import Store
 
 _SPLITS = "train", "val"
 
-_Content = Callable[[Frame, Points], Revision]
+type _Content = Callable[[Frame, Points], Revision]
 """The boxes of a frame, with where and for which classes they are complete."""
 
 

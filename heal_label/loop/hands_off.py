@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from heal_label.errors import HealLabelError
 from heal_label.loop.add import add
@@ -22,8 +21,6 @@ from heal_label.loop.watching import Watcher
 from heal_label.progress import Progress, silent
 from heal_label.workspace import overview, scorers
 from heal_label.workspace.store import BusyError, Store
-
-_Item = TypeVar("_Item")
 
 _LOOK_EVERY_S = 0.5
 _PAUSE_AFTER_FAILURE_S = 1
@@ -131,9 +128,9 @@ class HandsOff:
             elif report.pulled != Pulled():
                 self._tell(report.pulled)
 
-    def _with_queue_tended(
-        self, store: Store, items: Sequence[_Item], description: str
-    ) -> Iterator[_Item]:
+    def _with_queue_tended[Item](
+        self, store: Store, items: Sequence[Item], description: str
+    ) -> Iterator[Item]:
         """Progress for a step that may take hours, in which the annotators would run dry."""
         is_long_at = time.monotonic() + _LONG_STEP_S
         for item in self._progress(items, description):

@@ -1,7 +1,5 @@
 """One cloud becoming a frame, or being recognised as one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property

@@ -112,7 +112,7 @@ class OutsideDetections:
 
     def assessed(
         self, scans: Iterable[Scan], count: int, is_screening: bool
-    ) -> Generator[list[Outcome], None, None]:
+    ) -> Generator[list[Outcome]]:
         for frame_id, points in scans:
             try:
                 both = self.detect(frames.get(self._store, frame_id), points)

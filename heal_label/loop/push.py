@@ -3,10 +3,10 @@
 import math
 import uuid
 from collections.abc import Sequence
+from itertools import batched
 
 import numpy as np
 
-from heal_label.batches import batched
 from heal_label.loop import project, validation
 from heal_label.loop.annotation_tool import AnnotationTool, Assignment
 from heal_label.loop.assignment import remove_unsent_pictures

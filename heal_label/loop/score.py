@@ -66,7 +66,7 @@ def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
     return [], scores.unscored(store, "pool")
 
 
-def _count(work: Generator[bool, None, None], deadline: float) -> int:
+def _count(work: Generator[bool], deadline: float) -> int:
     count = 0
     with closing(work):
         for ends_a_batch in work:

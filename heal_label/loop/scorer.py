@@ -57,7 +57,7 @@ class Scorer:
         description: str,
         limit: int = 0,
         is_screening: bool = False,
-    ) -> Generator[bool, None, None]:
+    ) -> Generator[bool]:
         """For each frame that it has stored, yields whether that is the last of its batch.
 
         Those that cannot be read do not count to the limit.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib.metadata import entry_points
+from itertools import batched
 from typing import Protocol
 
-from heal_label.batches import batched
 from heal_label.detection.detector import Inspectable
 from heal_label.loop.assessment import Assessor, Outcome, Scan
 from heal_label.workers import crew, machine

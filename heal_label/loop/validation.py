@@ -5,9 +5,9 @@ import math
 import random
 import sqlite3
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 
-from heal_label.batches import batched
 from heal_label.formats.discovery import in_order
 from heal_label.selection.orders import spread_out
 from heal_label.workspace.store import Store

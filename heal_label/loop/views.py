@@ -1,7 +1,5 @@
 """Where a frame's two views come from: our model, or a detector that was run elsewhere."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from functools import cached_property
@@ -37,7 +35,7 @@ class Source(Protocol):
 
     def assessed(
         self, scans: Iterable[Scan], count: int, is_screening: bool
-    ) -> Generator[list[Outcome], None, None]:
+    ) -> Generator[list[Outcome]]:
         """The first `count` of the scans, a few at a time and in any order."""
 
 
@@ -75,7 +73,7 @@ class _OwnModel:
 
     def assessed(
         self, scans: Iterable[Scan], count: int, is_screening: bool
-    ) -> Generator[list[Outcome], None, None]:
+    ) -> Generator[list[Outcome]]:
         from heal_label.loop.spreading import assessed  # needs PyTorch
 
         assessor = Assessor(self._detector, self._store.settings)

@@ -1,7 +1,5 @@
 """The metric picture on which annotators draw."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache

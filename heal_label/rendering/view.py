@@ -1,7 +1,5 @@
 """Where metres fall in a picture seen from above: x to the right, y up."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One frame, with all that a reviewer is shown of it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 

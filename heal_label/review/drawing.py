@@ -20,7 +20,7 @@ from heal_label.review.pointing import NOSE_M
 from heal_label.selection.explanation import conflict_at
 from heal_label.selection.mixtures import Mixtures
 
-Colour = Sequence[int]
+type Colour = Sequence[int]
 
 BACKGROUND, WHITE, SUBMISSION_COLOUR = (10, 13, 20), (255, 255, 255), (196, 170, 255)
 REJECTED_COLOUR = 140, 140, 140

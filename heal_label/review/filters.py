@@ -33,5 +33,7 @@ def checked_filters(
             raise HealLabelError(f"{given!r} is none of: {', '.join(options)}.")
         return given and known[given.casefold()]
 
-    state, label, cause = map(spelt, (state, label, cause), choices(classes, is_audit).values())
+    state, label, cause = map(
+        spelt, (state, label, cause), choices(classes, is_audit).values(), strict=True
+    )
     return Filters(state, label, cause, round_number)

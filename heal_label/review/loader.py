@@ -1,7 +1,5 @@
 """Slow work on a thread of its own, which has its own connection to the database."""
 
-from __future__ import annotations
-
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What looks wrong about a frame's boxes. Each check gives the log odds of a mistake."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -90,7 +88,7 @@ class Norms:
         return usual_m, np.maximum(spread_m, _LEAST_SPREADS * usual_m)
 
 
-_Doubt = tuple[Mistake, float, str]
+type _Doubt = tuple[Mistake, float, str]
 
 
 class Inspector:

@@ -1,7 +1,5 @@
 """From where the scene is seen. The vertical stays upright however it is turned."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum

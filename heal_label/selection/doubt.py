@@ -1,7 +1,5 @@
 """How much each object has to teach, as `heal+` measures it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,17 +1,15 @@
 """All that a strategy may know. There is no way from here to the labels of a frame in the pool."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.batches import batched
 from heal_label.detection.detector import Insight
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
@@ -88,6 +86,6 @@ class Pool:
 
         def rated() -> Iterator[tuple[float, Evidence]]:
             for chunk in batched(map(self.evidence, self.ranked), _FRAMES_AT_ONCE):
-                yield from zip(merits(chunk).tolist(), chunk, strict=True)
+                yield from zip(merits(list(chunk)).tolist(), chunk, strict=True)
 
         return [evidence for _, evidence in heapq.nlargest(count, rated(), lambda x: x[0])]

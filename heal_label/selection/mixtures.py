@@ -1,7 +1,5 @@
 """Two views' boxes as Gaussian mixtures, and integrals over them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

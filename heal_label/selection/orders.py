@@ -2,12 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import TypeVar
-
-_Frame = TypeVar("_Frame")
 
 
-def spread_out(recording: Sequence[_Frame]) -> list[_Frame]:
+def spread_out[Frame](recording: Sequence[Frame]) -> list[Frame]:
     """The frames in an order that keeps halving the gaps, as neighbours are much alike."""
     bits = len(recording).bit_length()
     order = sorted(range(len(recording)), key=lambda index: f"{index:0{bits}b}"[::-1])

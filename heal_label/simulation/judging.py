@@ -19,7 +19,7 @@ from heal_label.progress import Progress
 from heal_label.workspace import cameras, frames, labels
 from heal_label.workspace.store import Store
 
-_KittiAps = dict[str, list[float | None]]
+type _KittiAps = dict[str, list[float | None]]
 
 
 def judge(

@@ -1,7 +1,5 @@
 """What a simulation does, and what it finds."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -63,7 +61,7 @@ class Point:
     """Why the round has given no new model, so that the figures are of the one before."""
 
 
-Curves = dict[str, list[Point]]
+type Curves = dict[str, list[Point]]
 """By strategy."""
 
 

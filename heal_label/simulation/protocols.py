@@ -1,7 +1,5 @@
 """The HeAL paper's experiments, each set up from a folder of its data set."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import tomllib

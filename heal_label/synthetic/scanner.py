@@ -9,7 +9,7 @@ import numpy as np
 from heal_label.arrays import Floats, Points
 from heal_label.jit import kernel
 
-Xyz = tuple[float, float, float]
+type Xyz = tuple[float, float, float]
 
 BOX: Xyz = (0, 0, 0)
 CYLINDER: Xyz = (1, 1, 0)

@@ -18,7 +18,7 @@ def _standing(
 
 
 def pole(random: Generator) -> Shape:
-    thickness, height = random.uniform(0.06, 0.3), random.choice([1.1, 2.0, 2.8, 6.0])
+    thickness, height = random.uniform(0.06, 0.3), float(random.choice([1.1, 2.0, 2.8, 6.0]))
     shape = _standing((thickness, thickness, height), CYLINDER, random)
     if random.random() < 0.5:
         sign = 0.05, random.uniform(0.3, 0.8), random.uniform(0.3, 0.8)

@@ -81,7 +81,7 @@ class _Street:
             along_m += length_m + random.exponential(1.5)
         # Pavements and verges: low slabs that things stand in rather than on.
         for along_m in np.arange(self._start_m, _REACH_M, 7.0):
-            width_m, rough_m = random.uniform(2, 12), random.choice([0, 0, 0.6])
+            width_m, rough_m = random.uniform(2, 12), float(random.choice([0, 0, 0.6]))
             x, y, z, yaw = self._pose(along_m, side * (self._kerb_m[side] + width_m / 2))
             size = 7.2, width_m, random.uniform(0.1, 0.3)
             self.solids.append(
@@ -119,7 +119,9 @@ class _Street:
         for _ in range(self._how_many(2)):
             self._add("Car", self._somewhere(), random.normal(0, 15), random.uniform(0, math.tau))
         for _ in range(self._how_many(4)):
-            facing = random.choice([0, math.pi]) + random.normal(0, random.choice([0.1, 1.5]))
+            facing = float(random.choice([0, math.pi])) + random.normal(
+                0, random.choice([0.1, 1.5])
+            )
             self._add(
                 "Cyclist", self._somewhere(45), random.uniform(-kerb[-1] - 2, kerb[1] + 2), facing
             )
@@ -138,7 +140,7 @@ class _Street:
         random = self._random
         for _ in range(self._how_many(45)):
             shape = scenery.CLUTTER[random.integers(len(scenery.CLUTTER))](random)
-            side = random.choice([-1, 1])
+            side = int(random.choice([-1, 1]))
             across_m = side * (
                 self._kerb_m[side]
                 + shape.size_m[1] / 2

@@ -53,7 +53,7 @@ class Process:
             pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
             requests.flush()
             reply = pickle.load(replies)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except BrokenPipeError, EOFError, pickle.UnpicklingError:
             raise WorkerLostError(
                 f"A worker's process has ended with status {self._process.wait()}, perhaps for "
                 "lack of memory. Use fewer; running this again goes on from what is stored."

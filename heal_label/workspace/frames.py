@@ -1,7 +1,5 @@
 """The frames of a workspace, and their points."""
 
-from __future__ import annotations
-
 import json
 import re
 import sqlite3

@@ -1,7 +1,5 @@
 """The frames in the order in which a reviewer goes through them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from heal_label.workspace.scorers import current_scorer

@@ -1,7 +1,5 @@
 """The models of a workspace, each with what it was trained on and how it did."""
 
-from __future__ import annotations
-
 import json
 import math
 import sqlite3

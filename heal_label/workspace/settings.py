@@ -1,7 +1,5 @@
 """`heal-label.toml`."""
 
-from __future__ import annotations
-
 import json
 import re
 import tomllib
@@ -32,7 +30,7 @@ MAX_QUESTIONS = 20
 _Backend = Literal["own", "openpcdet"]
 OWN_BACKEND, *_ = BACKENDS = get_args(_Backend)
 
-_Share = Annotated[float, Field(ge=0, le=1)]
+type _Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _usable_as_class(name: str) -> str:
@@ -48,7 +46,7 @@ def _usable_as_classes(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-_ClassName = Annotated[str, AfterValidator(_usable_as_class)]
+type _ClassName = Annotated[str, AfterValidator(_usable_as_class)]
 
 
 class _Section(BaseModel):

@@ -1,7 +1,5 @@
 """An open workspace folder: its settings, its database and its lock."""
 
-from __future__ import annotations
-
 import errno
 import json
 import shutil

@@ -1,7 +1,5 @@
 """Who may ask what. It is decided from the headers, before any of a body is read."""
 
-from __future__ import annotations
-
 import base64
 import hmac
 import os

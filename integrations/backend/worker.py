@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TypeVar
 
 from heal_label.detection.detector import TRAINING
 from heal_label.integrations.label_studio.connection import connect
@@ -19,7 +18,6 @@ from heal_label.loop.arrivals import ADDING
 from heal_label.loop.hands_off import HandsOff, Plan
 from heal_label.loop.reports import Noted, Report
 
-_Item = TypeVar("_Item")
 _PROCESSES = multiprocessing.get_context("spawn")
 _TURN_S, _RESTART_AFTER_S = 0.25, 30
 _NICENESS = 5
@@ -72,7 +70,7 @@ class Worker:
             return None
         try:
             message = self._pipe.recv() if self._pipe.poll(timeout_s) else None
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             self._crashed_in = self.job.description if self.job else ""
             self._standing = _Standing(None, False)
@@ -105,7 +103,7 @@ def _work(root: Path, plan: Plan, pipe: Connection, crashed_in: str | None) -> N
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
 
-    def progress(items: Sequence[_Item], description: str) -> Iterator[_Item]:
+    def progress[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
         for done, item in enumerate(items):
             if done < 2 or done * 1000 // len(items) != (done - 1) * 1000 // len(items):
                 pipe.send(_Standing(Job(description, done, len(items)), loop.wants_cycle))

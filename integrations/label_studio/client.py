@@ -3,13 +3,13 @@
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import batched
 from typing import Any
 
 import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
-from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.retries import PatientClient
 
@@ -17,7 +17,7 @@ _TIMEOUT = httpx.Timeout(120, connect=5)
 _TASKS_PER_PAGE = 1000
 _IDS_PER_REQUEST = 200  # they travel in the URL
 
-_Page = tuple[int, list[dict[str, Any]]]
+type _Page = tuple[int, list[dict[str, Any]]]
 """How many tasks there are in all, and some of them."""
 
 

@@ -1,10 +1,10 @@
 """Getting pictures to where the annotators' browsers can load them, behind the server's login."""
 
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.client import Client
 

@@ -17,7 +17,7 @@ from heal_label.geometry.boxes import Boxes, footprint_corners, wrap_angle
 from heal_label.loop.annotation_tool import DrawnBox
 from heal_label.rendering.view import BevView
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 FLIP, CHECKED = "Flip heading", "Checked"
 PARTIAL, COMPLETE = "Partly done", "Complete"

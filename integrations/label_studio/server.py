@@ -1,14 +1,12 @@
 """A workspace's own Label Studio: on loopback by default, closed to sign-up, with telemetry off."""
 
-from __future__ import annotations
-
 import json
 import os
 import secrets
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -96,7 +94,12 @@ def is_listening(workspace: Path, login: Login) -> bool:
 
 
 @contextmanager
-def started(workspace: Path, port: int | None = None, is_shared: bool = False) -> Iterator[Server]:
+def started(
+    workspace: Path,
+    port: int | None = None,
+    is_shared: bool = False,
+    announce: Callable[[str], object] = lambda message: None,
+) -> Iterator[Server]:
     """Run the server for the length of a `with` block. Its first start takes half a minute."""
     folder = workspace / FOLDER
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,7 +109,8 @@ def started(workspace: Path, port: int | None = None, is_shared: bool = False) -
         )
     with FileLock(folder / _LOCK), (folder / "server.log").open("wb") as log:
         (folder / launcher.LISTENING).unlink(missing_ok=True)
-        python = install()
+        python = install(announce)
+        announce("Starting Label Studio.")
         login = Login.of(workspace) or Login(
             _USUAL_PORT, "admin@heal-label.local", secrets.token_urlsafe(12), secrets.token_hex(20)
         )

@@ -1,10 +1,10 @@
 """Label Studio behind the `AnnotationTool` protocol."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from heal_label.batches import batched
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.integrations.label_studio import pages, pictures

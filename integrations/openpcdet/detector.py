@@ -1,7 +1,5 @@
 """Any of OpenPCDet's LiDAR detectors behind the `Detector` protocol."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

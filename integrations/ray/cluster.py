@@ -27,7 +27,7 @@ _CONNECT_TIMEOUT_S = 10
 
 
 @contextmanager
-def connect(address: str, device: str, wanted: int, most: int) -> Iterator["Cluster"]:
+def connect(address: str, device: str, wanted: int, most: int) -> Iterator[Cluster]:
     """A program that has called `ray.init` itself keeps its connection."""
     with ExitStack() as stack:
         if not ray.is_initialized():

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
+from itertools import batched, zip_longest
 from typing import Any
 
 from open3d.visualization import gui
 
-from heal_label.batches import batched
 from heal_label.integrations.viewer import widgets
 from heal_label.review.controls import MOUSE, Controls
 from heal_label.workspace.decisions import Kind
 
-_Answers = dict[str, tuple[str, Callable[[], object]]]
+type _Answers = dict[str, tuple[str, Callable[[], object]]]
 """By key: its button's text, and what it does."""
 
 

@@ -8,7 +8,7 @@ import open3d as o3d
 from open3d.visualization import gui
 from PIL import Image
 
-Act = Callable[[Callable[[], object]], None]
+type Act = Callable[[Callable[[], object]], None]
 """Does something for the reviewer, and brings the window up to date."""
 
 

@@ -1,7 +1,5 @@
 """The bird's-eye-view map and the 2D network that reads it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +12,7 @@ from heal_label.detection.pv_rcnn.kernels import voxels
 from heal_label.detection.pv_rcnn.sparse import SparseTensor
 from heal_label.detection.pv_rcnn.tensors import to_tensor
 
-Crop = tuple[slice, slice]
+type Crop = tuple[slice, slice]
 """Cells along y and along x."""
 
 WHOLE: Crop = slice(None), slice(None)

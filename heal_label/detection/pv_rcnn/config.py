@@ -1,7 +1,5 @@
 """The shape of a PV-RCNN. Presets are in `templates/presets`; each saved model holds its own."""
 
-from __future__ import annotations
-
 import math
 import tomllib
 from collections import ChainMap
@@ -26,8 +24,8 @@ BEV_STRIDE = 8
 _MIN_BOXES_FOR_AN_ANCHOR, _FAR_FROM_AN_ANCHOR = 3, 1.3
 _MIN_DEPTH = 24  # or the sparse backbone leaves no layer
 
-Channels = Annotated[int, Field(gt=0, multiple_of=16)]  # the CPU kernels take 16 at a time
-Xyz = tuple[float, float, float]
+type Channels = Annotated[int, Field(gt=0, multiple_of=16)]  # the CPU kernels take 16 at a time
+type Xyz = tuple[float, float, float]
 
 
 class _Frozen(BaseModel):

@@ -4,8 +4,6 @@ Most of a BEV map is empty, and there each layer gives what it gives for an empt
 response is the same everywhere but near the edges, so it is worked out once, on a tiny map.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -178,7 +176,9 @@ class IncrementalBev:
         weight, bias = head.joined()
         widths = [x.out_channels for x in backbone.modules() if isinstance(x, nn.ConvTranspose2d)]
         shares = weight.split(widths, dim=1)
-        self._branches = list(map(_Branch, backbone.deblocks, shares, (bias, bias * 0)))
+        self._branches = list(
+            map(_Branch, backbone.deblocks, shares, (bias, bias * 0), strict=True)
+        )
         layer_columns = np.split(np.arange(len(bias)), np.cumsum(head.widths)[:-1])
         self._columns = [columns.reshape(head.per_cell, -1) for columns in layer_columns]
 

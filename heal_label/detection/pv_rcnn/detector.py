@@ -1,7 +1,5 @@
 """Our PV-RCNN behind the `Detector` protocol."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path

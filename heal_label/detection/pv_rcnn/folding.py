@@ -1,7 +1,5 @@
 """A layer and the BatchNorm after it, as the one affine map that they are at inference."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

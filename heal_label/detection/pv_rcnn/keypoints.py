@@ -34,7 +34,7 @@ class KeypointEncoder(nn.Module):
         self._origin_m = np.array(config.range_min_m, np.float32)
         self._voxel_m = np.array(config.voxel_m, np.float32)
         self.SA_layers = nn.ModuleList(
-            map(BallPooling, config.sparse_channels, config.voxel_pooling)
+            map(BallPooling, config.sparse_channels, config.voxel_pooling, strict=True)
         )
         self.SA_rawpoints = BallPooling(1, config.point_pooling)
         poolings = config.point_pooling, *config.voxel_pooling

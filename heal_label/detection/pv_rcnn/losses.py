@@ -71,7 +71,7 @@ def anchor_losses(
 
 
 def _keypoint_loss(encoding: Encoding, truths: Sequence[Truth]) -> Tensor:
-    per_frame = map(targets.keypoint_labels, to_array(encoding.keypoints.xyz), truths)
+    per_frame = map(targets.keypoint_labels, to_array(encoding.keypoints.xyz), truths, strict=True)
     labels = to_tensor(np.stack(list(per_frame)), encoding.keypoint_logits)
     loss = _focal(encoding.keypoint_logits, labels > BACKGROUND) * (labels != IGNORED)
     return loss.sum() / (labels > BACKGROUND).sum().clamp(min=1)

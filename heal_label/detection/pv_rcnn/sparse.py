@@ -1,7 +1,5 @@
 """Sparse 3D convolution, with spconv's arithmetic and its kernel layout."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -72,7 +70,7 @@ class SparseConv(nn.Module):
         return self.weight.flatten(1, 3).permute(1, 2, 0)
 
     def forward(self, features: Tensor, table: Tensor) -> Tensor:
-        out: Tensor = _Convolution.apply(features, self.taps, table)  # type: ignore[no-untyped-call]
+        out: Tensor = _Convolution.apply(features, self.taps, table)
         return out
 
 

@@ -40,5 +40,5 @@ class Fusion(nn.Module):
         shares = (weights / weights.sum(0))[..., None, None]
         # The two densities of a scale are added before they are enlarged.
         parts = [x * share for x, share in zip(maps, shares, strict=True)]
-        scales = map(torch.add, parts[: len(_STRIDES)], parts[len(_STRIDES) :])
+        scales = map(torch.add, parts[: len(_STRIDES)], parts[len(_STRIDES) :], strict=True)
         return sum((F.interpolate(x, dense.shape[2:]) for x in scales), torch.zeros_like(dense))

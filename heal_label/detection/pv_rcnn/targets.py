@@ -1,7 +1,5 @@
 """What each anchor, keypoint and proposal should have predicted for one labelled frame."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -29,7 +29,7 @@ from heal_label.formats.files import parsing, suffix_of
 _TYPE = "sensor_msgs/msg/PointCloud2"
 _FIELD_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], start=1))
 
-_Messages = Callable[[str], Iterator[tuple[str, bytes]]]
+type _Messages = Callable[[str], Iterator[tuple[str, bytes]]]
 """The encoding and the bytes of each message on a topic."""
 
 

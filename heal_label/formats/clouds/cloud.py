@@ -1,7 +1,5 @@
 """A point cloud as its file has it, and the way from there to what a model sees."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds.cloud import Cloud
 
-Range = tuple[float, float]
+type Range = tuple[float, float]
 
 _OUTLIERS = 0.01
 _BEYOND_UNIT = 2  # some sensors that mean 0..1 go a little over

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,10 @@ from heal_label.formats import limits
 from heal_label.formats.files import parsing, write_bytes
 from heal_label.formats.text import read_text
 
-_Shape = TypeVar("_Shape")
-
-Number = Annotated[float, Field(allow_inf_nan=False, gt=-limits.MAGNITUDE, lt=limits.MAGNITUDE)]
-Triple = tuple[Number, Number, Number]
+type Number = Annotated[
+    float, Field(allow_inf_nan=False, gt=-limits.MAGNITUDE, lt=limits.MAGNITUDE)
+]
+type Triple = tuple[Number, Number, Number]
 
 
 class Xyz(BaseModel):
@@ -44,7 +44,7 @@ def read_json(
             ) from None
 
 
-def checked(shape: TypeAdapter[_Shape], document: object, place: object) -> _Shape:
+def checked[Shape](shape: TypeAdapter[Shape], document: object, place: object) -> Shape:
     try:
         return shape.validate_python(document)
     except ValidationError as error:

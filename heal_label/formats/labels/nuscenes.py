@@ -32,7 +32,7 @@ _CLASS_OF = {
     "movable_object.trafficcone": "traffic_cone",
 }
 
-_Row = dict[str, Any]
+type _Row = dict[str, Any]
 
 
 class _Pose(BaseModel):

@@ -24,7 +24,7 @@ KEY = "openlabel"
 _LIDAR = "lidar"
 _NUMBERS = TypeAdapter(list[Number])
 
-_Json = dict[str, Any]
+type _Json = dict[str, Any]
 
 
 class Document:

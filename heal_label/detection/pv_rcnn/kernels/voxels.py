@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from heal_label.arrays import Floats, Ints, Points
 from heal_label.jit import kernel
 
-Triple = tuple[int, int, int]
+type Triple = tuple[int, int, int]
 """One number for each of z, y and x."""
 
 SHIFTS = np.array([48, 32, 16, 0])
