@@ -4,6 +4,7 @@ Each method imports its step when it is called, since most steps need PyTorch or
 """
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -135,7 +136,7 @@ class Workspace:
         names = self._store.settings.input.overridden(class_map).class_map
         with self._store.exclusive():
             adopt(self._store, [Path(first), Path(second)], second_view, label_format, names)
-            return self.score(max_frames=0, max_seconds=0)
+            return self.score(max_frames=sys.maxsize, max_seconds=math.inf)
 
     def use_own_model(self) -> None:
         with self._store.exclusive(), self._store.db:

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import heal_label as hl
+from heal_label.geometry.boxes import FOOTPRINT
 from heal_label.geometry.region import Region
-from heal_label.integrations.label_studio.results import from_results, to_results
+from heal_label.integrations.label_studio.results import from_results, to_results, to_suggestions
 from heal_label.loop.lifting import lift
 from heal_label.rendering.bev import Scan, draw_bev
 from heal_label.rendering.view import BevView
@@ -79,6 +80,39 @@ def test_a_car_dragged_out_sideways_points_along_its_length():
     boxes, doubtful = lifted([{"id": "new", "from_name": "box", "value": value}])
     np.testing.assert_allclose(boxes.geometry[0, [0, 1, 3, 4, 6]], [60, 5, 4, 2, 0], atol=1e-9)
     assert doubtful == []
+
+
+@pytest.mark.parametrize("kind", ["nudged", "duplicated", "clicked"])
+@pytest.mark.parametrize(
+    ("label", "length_m", "width_m", "yaw"),
+    [("Pedestrian", 0.39, 0.62, 1.34), ("barrier", 0.5, 2.5, math.pi / 2), ("Car", 1.1, 1.8, 0.2)],
+)
+def test_an_edited_box_that_is_wider_than_long_keeps_its_heading(
+    label, length_m, width_m, yaw, kind
+):
+    shown = hl.Boxes([[30, 5, -1, length_m, width_m, 1.5, yaw]], [label])
+    results = to_suggestions(shown, VIEW, "a") if kind == "clicked" else to_results(shown, VIEW)
+    results = [x | {"id": "copy"} if kind == "duplicated" else x for x in results]
+    results[0]["value"]["x"] += 0.05
+    boxes, _ = lift(from_results(results, shown, VIEW), shown, POINTS)
+    np.testing.assert_allclose(boxes.geometry[0, FOOTPRINT], [30.05, 5, length_m, width_m, yaw])
+
+
+@pytest.mark.parametrize(
+    ("label", "rotation_deg", "expected"),
+    [
+        ("Pedestrian", 0, (1, 4, 90)),
+        ("Pedestrian", 10, (1, 4, 80)),
+        ("barrier", 10, (1, 4, 80)),
+        ("boat", 0, (4, 1, 0)),
+        ("Car", 10, (4, 1, -10)),
+    ],
+)
+def test_a_new_wide_box_is_turned_only_if_its_handle_cannot_be_meant(label, rotation_deg, expected):
+    value = {"x": 58, "y": 38, "width": 4, "height": 2, "rotation": rotation_deg}
+    result = {"id": "new", "from_name": "box", "value": value | {"rectanglelabels": [label]}}
+    length_m, width_m, _, yaw = lifted([result])[0].geometry[0, 3:]
+    assert (length_m, width_m, math.degrees(yaw)) == pytest.approx(expected)
 
 
 def test_a_box_on_no_points_is_doubtful():

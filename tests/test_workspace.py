@@ -98,6 +98,12 @@ class TestScore:
         assert workspace.score(max_seconds=1e-6).scored == 1
         assert "heal-label push" in workspace.status().next
 
+    @pytest.mark.parametrize("option", ["--max-frames", "--max-seconds"])
+    def test_a_budget_of_nothing_scores_nothing(self, cli, workspace, scenes, option):
+        workspace.add(scenes)
+        report = json.loads(cli("score", option, 0, "--json").stdout)
+        assert (report["scored"], report["remaining"]) == (0, 6)
+
     def test_unreadable_files_use_up_no_budget(self, workspace, scenes):
         workspace.add(scenes)
         for entry in workspace.queue()[:3]:

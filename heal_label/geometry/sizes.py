@@ -24,6 +24,10 @@ _KNOWN = {
 _ANY = Size((0.3, 0.3, 1.6), (3, 1.5, 1.5))
 
 
+def known_size_of(label: str) -> Size | None:
+    return _KNOWN.get(label.casefold())
+
+
 def size_of(label: str) -> Size:
     """For a class that we do not know, one so vague that the points decide."""
-    return _KNOWN.get(label.casefold(), _ANY)
+    return known_size_of(label) or _ANY

@@ -53,6 +53,8 @@ class DrawnBox:
     """x, y, length, width and yaw."""
     source_row: int | None = None
     """The pre-annotation that it is, as opposed to a new box or a copy."""
+    is_new: bool = False
+    """Drawn by hand, so it did not begin with the heading of a model's box or a click's."""
     z_m: float | None = None
     height_m: float | None = None
     """This and `z_m` are None unless the annotator set them."""

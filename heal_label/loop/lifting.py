@@ -9,11 +9,13 @@ from heal_label.arrays import Floats, Points
 from heal_label.geometry.boxes import FOOTPRINT, Boxes, wrap_angle
 from heal_label.geometry.fitting import fit_height
 from heal_label.geometry.overlap import points_in_boxes
+from heal_label.geometry.sizes import known_size_of
 from heal_label.loop.annotation_tool import DrawnBox
 
 _UNTOUCHED = 1e-6  # metres and radians: far above the editor's rounding, far below a pixel
 _MIN_NUDGE_M = 0.5
 _ELONGATED = 1.5
+_NEW_YAW_RAD = math.pi / 2
 _MIN_POINTS_FOR_A_FIT = 5
 
 
@@ -48,7 +50,17 @@ def _footprint(box: DrawnBox, source: Floats | None) -> Sequence[float]:
         change = box.footprint - source[FOOTPRINT]
         if max(*np.abs(change[:4]), abs(wrap_angle(change[4]))) < _UNTOUCHED:
             return list(source[FOOTPRINT])
-    # A new rectangle points up the picture, whichever way it was dragged out.
-    if width > _ELONGATED * length:
-        return x, y, width, length, wrap_angle(yaw - math.pi / 2)
+    if box.is_new and _was_drawn_sideways(box):
+        return x, y, width, length, wrap_angle(yaw - _NEW_YAW_RAD)
     return box.footprint
+
+
+def _was_drawn_sideways(box: DrawnBox) -> bool:
+    """A new rectangle points up the picture, even if it was dragged out along a car's length."""
+    _, _, length, width, yaw = box.footprint
+    if width <= _ELONGATED * length:
+        return False
+    if usual := known_size_of(box.label):
+        return usual.usual_m[0] > _ELONGATED * usual.usual_m[1]
+    # A barrier really is wider than long, so for other classes any turn of the handle decides.
+    return abs(wrap_angle(yaw - _NEW_YAW_RAD)) < _UNTOUCHED

@@ -25,8 +25,10 @@ def score(
 ) -> Scored:
     """Every queued frame, so that the queue can be re-ranked, then the pool within the budget."""
     scorer, settings = Scorer(store), store.settings.scoring
-    limit = settings.max_frames if max_frames is None else max_frames
-    seconds = (settings.max_seconds if max_seconds is None else max_seconds) or math.inf
+    # Only in the settings, which cannot say None, does 0 stand for no limit.
+    limit = (settings.max_frames or None) if max_frames is None else max_frames
+    seconds = (settings.max_seconds or math.inf) if max_seconds is None else max_seconds
+    limit = limit if seconds else 0
     frames.look_for_missing(store)
     report, ranking = Scored(scorer.source.second_view), scorers.ranking_key(store)
     scorer.revalue(progress)

@@ -55,7 +55,7 @@ class Scorer:
         problems: list[str],
         progress: Progress,
         description: str,
-        limit: int = 0,
+        limit: int | None = None,
         is_screening: bool = False,
     ) -> Generator[bool]:
         """For each frame that it has stored, yields whether that is the last of its batch.
@@ -69,7 +69,7 @@ class Scorer:
                     count = sum(self._save(x, is_screening, problems) for x in batch)
                 yield from (x == count - 1 for x in range(count))
 
-        if not (ready := self.source.ready_for(frame_ids) if frame_ids else []):
+        if limit == 0 or not frame_ids or not (ready := self.source.ready_for(frame_ids)):
             return
         count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
         with closing(self.source.assessed(scans, count, is_screening)) as batches:

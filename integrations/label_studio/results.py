@@ -110,6 +110,7 @@ def from_results(
                 label=rectangle["rectanglelabels"][0],
                 footprint=_footprint(rectangle, view),
                 source_row=rows.get(region_id),
+                is_new=inherited is None and "copy_of" not in meta,
                 z_m=_moved_to(Z, values[region_id], inherited),
                 height_m=_moved_to(HEIGHT, values[region_id], inherited),
                 flipped=FLIP in flags,
