@@ -17,6 +17,7 @@ from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.loop import project, push
 from heal_label.loop.assignment import prepare
 from heal_label.loop.pull import pull
+from heal_label.loop.reports import Pulled
 from heal_label.workspace.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -63,11 +64,13 @@ def a_large_project(folder):
         what = f"Sending 1,000 rendered tasks of {len(first.task.boxes)} boxes"
         report(what, f"{statistics.median(runs):.1f} s", "5 s or less")
 
-        pull(store, tool)
+        pull(store, tool, Pulled())
         annotator, runs = StandIn(tool.client, workspace.status().project_id), []
         for _ in range(5):
             annotator.draw(annotator.next_task(), first.task.boxes)
-            runs.append(seconds(lambda: pull(store, tool).labels or sys.exit("no label came")))
+            runs.append(
+                seconds(lambda: pull(store, tool, Pulled()).labels or sys.exit("no label came"))
+            )
         report(
             "A pull of one change among 10,000 tasks",
             f"{statistics.median(runs):.2f} s",

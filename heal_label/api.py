@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from heal_label.errors import HealLabelError, TrainingError
 from heal_label.loop import reports
 from heal_label.progress import Progress, silent
-from heal_label.workspace import overview, scorers
+from heal_label.workspace import backups, classes, overview, scorers
 from heal_label.workspace.settings import OWN_BACKEND, Input
-from heal_label.workspace.store import Store, failures_explained
+from heal_label.workspace.store import Store, damage_explained, failures_explained
 
 if TYPE_CHECKING:
     from heal_label.detection.evaluation import AveragePrecisions
@@ -103,7 +103,7 @@ class Workspace:
             stride=stride,
             partial=partial,
         )
-        with self._store.exclusive():
+        with self._store.changing():
             return add(self._store, options, self._progress)
 
     def score(
@@ -113,7 +113,7 @@ class Workspace:
         from heal_label.loop.score import score
 
         _require_at_least(0, max_frames=max_frames, max_seconds=max_seconds)
-        with self._store.exclusive():
+        with self._store.changing():
             return score(self._store, self._progress, max_frames, max_seconds)
 
     def export_views(self, folder: Path | str, second_view: str) -> reports.Exported:
@@ -134,7 +134,7 @@ class Workspace:
         from heal_label.loop.outside_detections import adopt
 
         names = self._store.settings.input.overridden(class_map).class_map
-        with self._store.exclusive():
+        with self._store.changing():
             adopt(self._store, [Path(first), Path(second)], second_view, label_format, names)
             return self.score(max_frames=sys.maxsize, max_seconds=math.inf)
 
@@ -155,7 +155,7 @@ class Workspace:
 
         _require_at_least(0, n=n, boxes=boxes)
         budget = Budget.of(self._store, n, boxes, sparse)
-        with self._store.exclusive():
+        with self._store.changing():
             return push(self._store, self._connected(), budget, new_project, self._progress)
 
     def pull(self) -> reports.Pulled:
@@ -163,11 +163,13 @@ class Workspace:
         from heal_label.loop import project
         from heal_label.loop.pull import pull
 
-        with self._store.exclusive():
+        with self._store.changing():
             if not project.exists(self._store):
                 return reports.Pulled()
-            project.open_existing(self._store, tool := self._connected())
-            return pull(self._store, tool)
+            tool, report = self._connected(), reports.Pulled()
+            project.follow_link(self._store, tool, report)
+            project.open_existing(self._store, tool)
+            return pull(self._store, tool, report)
 
     def train(
         self,
@@ -181,7 +183,7 @@ class Workspace:
 
         _require_length(epochs, minutes)
         options = Options(epochs, minutes, restart, Path(bank).absolute() if bank else None)
-        with self._store.exclusive():
+        with self._store.changing():
             return train(self._store, options, self._progress)
 
     def cycle(
@@ -199,7 +201,7 @@ class Workspace:
 
         _require_length(epochs, minutes)
         Budget.of(self._store, n, boxes, sparse)
-        with self._store.exclusive():
+        with self._store.changing():
             self._connected()  # a wrong address or token shows now, not after the training
             pulled, trained, problems = self.pull(), None, []
             try:
@@ -326,7 +328,7 @@ class Workspace:
         """Make another model the current one: by default, the one before it."""
         from heal_label.loop.registry import roll_back
 
-        with self._store.exclusive():
+        with self._store.changing():
             return roll_back(self._store, round)
 
     def export_model(self, path: Path | str, round: int | None = None) -> dict[str, Any]:
@@ -350,7 +352,36 @@ class Workspace:
 
         names = Input().overridden(class_map).class_map
         options = Options(format, predictions, split, coordinates, names, partial)
-        return export(self._store, Path(folder), options, self._progress)
+        with damage_explained():
+            return export(self._store, Path(folder), options, self._progress)
+
+    def rename_class(self, old: str, new: str) -> reports.Renamed:
+        """In the settings, labels, tasks and models. Its boxes and its scores stay as they are."""
+        from heal_label.workspace.renaming import rename_class
+
+        with self._store.exclusive():
+            rename_class(self._store, old, new)
+            return reports.Renamed(old, new, classes.box_count(self._store.db, new))
+
+    def backup(self, out: Path | str | None = None) -> reports.BackedUp:
+        """Into `backups/`; or to `out`, with the settings, models and labelled scans too."""
+        from heal_label.workspace.restoring import back_up
+
+        with failures_explained(self.root):
+            path = back_up(self._store, Path(out) if out else None)
+            return reports.BackedUp(str(path), backups.label_count(self._store.db))
+
+    @staticmethod
+    def restore(folder: Path | str, file: Path | str | None = None) -> reports.Restored:
+        """Go back to the newest backup, or to `file`. The workspace need not open, or exist."""
+        from heal_label.workspace import restoring
+
+        root = Path(folder).resolve()
+        path = Path(file) if file else restoring.newest_sound_backup(root)
+        replaced = restoring.restore(root, path)
+        with backups.reading(path) as db:
+            labels = backups.label_count(db)
+        return reports.Restored(str(path), labels, str(replaced) if replaced else None)
 
     def _connected(self) -> AnnotationTool:
         from importlib.metadata import entry_points

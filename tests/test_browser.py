@@ -109,7 +109,9 @@ def test_a_sparse_task_and_a_task_that_is_left_halfway(page, studio, workspace, 
     sparse, whole = workspace.queue()
     editor.expect_task(sparse)
     expect(page.get_by_text("Only the 2 ringed boxes")).to_be_visible()
-    expect(page.get_by_role("checkbox", name="Partly done")).to_be_checked()
+    expect(
+        page.get_by_role("checkbox", name="Some objects in the scan have no box")
+    ).to_be_checked()
     page.screenshot(path=tmp_path / "sparse.png")
     asked = editor.task.boxes
     page.locator(".lsf-outliner-item").first.click()
@@ -127,6 +129,24 @@ def test_a_sparse_task_and_a_task_that_is_left_halfway(page, studio, workspace, 
     assert pulled.unchecked_boxes == len(editor.task.boxes) - 1
     assert_same_boxes(workspace.labels(sparse.frame).geometry, asked.geometry[1:])
     assert_same_boxes(workspace.labels(whole.frame).geometry, editor.task.boxes.geometry[1])
+
+
+def test_a_whole_label_from_a_sparse_task_of_a_renamed_class(
+    page, studio, workspace, kitti, tmp_path
+):
+    workspace.add(kitti / "training/velodyne/000008.bin")
+    workspace.push(1, sparse=3)
+    workspace.rename_class("Car", "Vehicle")
+    editor = Editor(page, workspace, workspace.push(1).url)
+    editor.expect_task(entry := workspace.queue()[0])
+    buttons = [x.inner_text() for x in page.locator(".scan .lsf-label").all() if x.is_visible()]
+    assert [x.split()[0] for x in buttons] == ["Vehicle", "Pedestrian", "Cyclist"]
+    page.get_by_text("Every object in the whole scan has a box").first.click()
+    page.screenshot(path=tmp_path / "renamed.png")
+    editor.finish("Submit")
+    assert workspace.pull().partial == 0
+    assert "Vehicle" in editor.task.boxes.labels
+    assert workspace.labels(entry.frame).labels.tolist() == editor.task.boxes.labels.tolist()
 
 
 def test_an_annotators_day(page, studio, workspace, kitti, tmp_path):

@@ -168,7 +168,9 @@ def test_a_queued_frame_cannot_become_validation(workspace, scenes, pushed):
 def test_the_classes_change_while_tasks_wait(workspace, pushed):
     pushed.draw(pushed.next_task(), hl.Boxes([[20, 0, -1, 2, 1, 1.7, 0]], ["Cyclist"]))
     settings = workspace.root / "heal-label.toml"
-    settings.write_text(settings.read_text().replace('"Cyclist"', '"Cone"'))
+    settings.write_text(
+        settings.read_text().replace('"Cyclist"]', '"Cone"]\nignored_classes = ["Cyclist"]')
+    )
     workspace = hl.Workspace.open(workspace.root)
     assert workspace.push(2).pulled.labels == 1
 

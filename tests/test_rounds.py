@@ -17,6 +17,7 @@ from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.formats.camera import read_camera
 from heal_label.loop import views
 from heal_label.workspace import labels
+from heal_label.workspace.scorers import CONFIDENCES_FACT
 from heal_label.workspace.store import Store
 
 
@@ -107,7 +108,7 @@ def test_confidences_measured_on_validation_frames_decide_the_pre_annotations(wo
 
     workspace.add(*scans, labelled=True, split="val")
     workspace.score()
-    least = Store.open(workspace.root).fact(views.CONFIDENCES_FACT)["least"]["Car"]
+    least = Store.open(workspace.root).fact(CONFIDENCES_FACT)["least"]["Car"]
     assert 0.1 < least < 0.49
     assert least != pytest.approx(0.3, abs=0.002)
     assert shown() == [0.7, 0.5, least + 0.001]

@@ -62,7 +62,6 @@ def test_a_box_in_the_photo_is_where_the_camera_sees_it(tmp_path):
     camera = Camera(Camera.ideal().matrices, (1242, 375), str(tmp_path / "a.png"))
     boxes = hl.Boxes([[11, 2, -1, 2, 2, 2, 0], [-11, 0, -1, 2, 2, 2, 0]], ["Car"] * 2)
     drawn = np.array(draw_photo(camera, boxes, ["Car"], [])).any(2)
-    drawn[:185] = False  # its number
     # The near face is 10 m away, from y = 3 to 1 and z = 0 to -2; the far one is 12 m away.
     expected = 621 - 714 * 3 / 10, 186, 621 - 714 / 12, 187 + 714 * 2 / 10
     np.testing.assert_allclose(extent_of(drawn), expected, atol=2)
@@ -84,8 +83,8 @@ def test_the_table_leads_to_the_boxes_and_the_frames_can_be_sorted(studio, works
     project_id = workspace.status().project_id
     data = StandIn(studio, project_id).next_task()["data"]
 
-    rows = re.findall(r"<b>(\w)</b></td><td>(\w+).*?<td>(\w+), (\d+)", data["why"])
-    assert rows == [("A", "none", "Pedestrian", "22"), ("B", "2", "Car", "31")]
+    rows = re.findall(r"<b>(\w)</b></td><td>(\w+), (\d+).*?<td>(\w+)", data["why"])
+    assert rows == [("A", "Pedestrian", "22", "none"), ("B", "Car", "31", "check")]
     bev = Image.open(io.BytesIO(studio.request("GET", data["bev"]).content)).convert("RGB")
     marks_m = BevView(**data["view"]).to_metres(
         np.argwhere((np.array(bev) == GLOW_COLOUR).all(2))[:, ::-1]

@@ -1,6 +1,7 @@
 """The commands that need no Label Studio."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import heal_label as hl
 from heal_label.formats.labels import kitti as kitti_format
+from heal_label.integrations.label_studio import connection, server
 from heal_label.integrations.label_studio.server import Login
 from heal_label.workspace.settings import Settings, initial_text
 from heal_label.workspace.store import Store
@@ -202,6 +204,16 @@ class TestRefusals:
         with Store.open(workspace.root).exclusive():
             assert "Another heal-label command" in cli("score", status=1).stderr
             cli("status")
+
+
+def test_the_servers_folder_is_its_owners_alone(workspace, monkeypatch):
+    folder = workspace.root / "label-studio"
+    assert connection.needs_local_server(workspace.root)  # which `serve` asks first
+    assert not folder.exists()
+    folder.mkdir(mode=0o755)
+    monkeypatch.setattr(server, "install", lambda _: shutil.which("true"))
+    with server.started(workspace.root):
+        assert folder.stat().st_mode & 0o777 == 0o700
 
 
 def test_an_init_that_was_cut_short_can_be_run_again(cli, workspace):

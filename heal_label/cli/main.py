@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heal_label.cli import evidence, files, kitti, models, questions, review, steps, studio
+from heal_label.cli import evidence, files, kitti, models, questions, review, steps, studio, upkeep
 from heal_label.errors import HealLabelError
 
 
@@ -15,8 +15,11 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of the work
 
     def invoke(self, ctx: click.Context) -> Any:
+        from heal_label.workspace.store import damage_explained  # not needed for --help
+
         try:
-            return super().invoke(ctx)
+            with damage_explained():
+                return super().invoke(ctx)
         except HealLabelError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
@@ -55,6 +58,9 @@ class _Commands(click.Group):
         models.export_model,
         files.export_views,
         files.import_detections,
+        upkeep.rename_class,
+        upkeep.backup,
+        upkeep.restore,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -7,12 +7,15 @@ from functools import singledispatch
 from heal_label.loop.reports import (
     Added,
     Audited,
+    BackedUp,
     Cycled,
     Exported,
     Noted,
     Pulled,
     Pushed,
+    Renamed,
     Report,
+    Restored,
     Scored,
     Trained,
 )
@@ -143,6 +146,8 @@ def _(report: Scored) -> Iterator[str]:
 @describe.register
 def _(report: Pulled) -> Iterator[str]:
     yield f"Pulled {count(report.labels, 'label')} with {count(report.boxes, 'box')}."
+    if report.adopted:
+        yield f"Found {count(report.adopted, 'task')} that the workspace had no record of."
     if report.partial:
         rejected = count(report.rejected_boxes, "box")
         yield f"Partly labelled: {count(report.partial, 'frame')}, with {rejected} rejected."
@@ -230,6 +235,25 @@ def _(report: Audited) -> Iterator[str]:
     if report.without_model:
         yield "There is no model yet, so objects without a box were not looked for."
     yield from (f"{x.suspicion:.2f}  {x.name}: {x.cause}" for x in suspects)
+
+
+@describe.register
+def _(report: Renamed) -> Iterator[str]:
+    yield f"Renamed {report.old} to {report.new}, in {count(report.boxes, 'labelled box')}."
+    yield "Label Studio gets the new name with the next `heal-label push`."
+
+
+@describe.register
+def _(report: BackedUp) -> Iterator[str]:
+    yield f"Backed up the workspace, with {count(report.labels, 'label')}, to {report.file}"
+
+
+@describe.register
+def _(report: Restored) -> Iterator[str]:
+    yield f"Restored {count(report.labels, 'label')} from {report.file}"
+    if report.replaced:
+        yield f"The database that it replaces is kept as {report.replaced}"
+    yield "To get the work that annotators have done since: heal-label pull"
 
 
 @describe.register

@@ -1,6 +1,6 @@
 """Labelled 3D boxes, in OpenPCDet's convention."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +54,10 @@ class Boxes:
 
     def of_classes(self, classes: Collection[str]) -> Boxes:
         return self[np.isin(self.labels, list(classes))]
+
+    def renamed(self, new_names: Mapping[str, str]) -> Boxes:
+        labels = [new_names.get(x, x) for x in self.labels.tolist()]
+        return Boxes(self.geometry, labels, self.scores)
 
     def with_geometry(self, geometry: Floats) -> Boxes:
         return Boxes(geometry, self.labels, self.scores)

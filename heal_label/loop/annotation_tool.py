@@ -20,12 +20,12 @@ class ProjectGoneError(HealLabelError):
 
 @dataclass(frozen=True)
 class Reason:
-    """A conflict as the annotator meets it."""
+    """A conflict as the annotator meets it. Its letter marks a place, which no edit can change."""
 
     letter: str
     conflict: Conflict
-    row: int | None
-    """Of its pre-annotation. What the model is least sure of has none."""
+    has_box: bool
+    """What the model is least sure of has no pre-annotation."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ class AnnotationTool(Protocol):
     def open_project(self, project: Project) -> str:
         """Work on this project from now on, and return its address."""
 
-    def set_classes(self, classes: Sequence[str]) -> None: ...
+    def set_classes(self, classes: Sequence[str], renamed: Mapping[str, str]) -> None:
+        """No class is taken away, since older tasks may use it. `renamed` has the new names."""
 
     def stamps(self, known: Mapping[int, str | None]) -> Mapping[int, str | None]:
         """For every task, a value that changes whenever someone submits, edits or skips it.
@@ -110,6 +111,15 @@ class AnnotationTool(Protocol):
 
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
         """Our keys of those tasks that we sent."""
+
+    def recovered(self, task_ids: Collection[int]) -> dict[int, Task]:
+        """Those tasks that we sent, from what the tool has of them.
+
+        One that was sent in workspace format 2 has an empty region and no classes.
+        """
+
+    def is_deleted(self, task_id: int) -> bool:
+        """The tool says so of this very task. That a listing lacks it is no proof."""
 
     def outcomes(
         self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]

@@ -61,12 +61,15 @@ def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
     if camera := cameras.placed(store, frame):
         with suppress(HealLabelError):  # a damaged photo is no reason to leave a frame unlabelled
             pictures["photo"] = draw_photo(camera, boxes, classes, marked)
-    rows = range(len(boxes)) if is_sparse else [x.row_among(boxes) for x in conflicts]
+    reasons = [
+        Reason(letter_of(index), x, has_box=is_sparse or x.row_among(boxes) is not None)
+        for index, x in enumerate(conflicts)
+    ]
     return Assignment(
         task=task,
         name=frame.name,
         score=score,
-        reasons=[Reason(letter_of(i), x, rows[i]) for i, x in enumerate(conflicts)],
+        reasons=reasons,
         pictures={kind: _saved(store, x, task.key, kind) for kind, x in pictures.items() if x},
         command=f"heal-label review {frame.short_id}",
         note=decision.note if label and decision else None,

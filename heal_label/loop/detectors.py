@@ -1,7 +1,7 @@
 """From a workspace's settings and models to a detector."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from heal_label.detection.detector import Detector
@@ -11,6 +11,7 @@ from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml, region_of
 from heal_label.geometry.region import Region
 from heal_label.workspace import models
+from heal_label.workspace.classes import renamed
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND
 from heal_label.workspace.store import Store
@@ -27,12 +28,14 @@ class Blueprint:
     """A name, or the path of an OpenPCDet YAML."""
     backend: str = OWN_BACKEND
     reach_m: float | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Today's name for each class that saved weights may know by a former one."""
 
     @staticmethod
     def of(store: Store) -> Blueprint:
         preset = store.settings.preset
         preset = str(store.root / preset) if is_yaml(preset) else preset
-        return Blueprint(preset, store.settings.backend, store.fact(REACH_FACT))
+        return Blueprint(preset, store.settings.backend, store.fact(REACH_FACT), renamed(store.db))
 
     def __post_init__(self) -> None:
         if self.backend != OWN_BACKEND and not is_yaml(self.preset):
@@ -68,8 +71,8 @@ class Blueprint:
         from heal_label.detection.pv_rcnn.detector import PvRcnn, load_detector
 
         if weights is None:
-            return PvRcnn.untrained(self.config, seed, device)
-        loaded = load_detector(weights, self.preset, device)
+            return PvRcnn.untrained(self.config, seed, device).renamed(self.renamed)
+        loaded = load_detector(weights, self.preset, device).renamed(self.renamed)
         return loaded.reaching(self.reach_m) if self.reach_m else loaded
 
 

@@ -20,8 +20,8 @@ from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
 from heal_label.selection.orders import spread_out
 from heal_label.synthetic.street import street_scene
-from heal_label.workspace import frames, models, sources
-from heal_label.workspace.store import Store
+from heal_label.workspace import backups, frames, models, sources
+from heal_label.workspace.store import Store, damage_explained
 
 _FRAMES_A_SOURCE = 5
 _MIN_FREE_BYTES = 2**30
@@ -42,7 +42,8 @@ def examine(store: Store, connect: Callable[[], AnnotationTool]) -> Diagnosis:
     checks = []
     for subject, examination in examinations.items():
         try:
-            checks.append(Check(subject, True, examination()))
+            with damage_explained():
+                checks.append(Check(subject, True, examination()))
         except HealLabelError as problem:
             checks.append(Check(subject, False, str(problem)))
     return Diagnosis(checks)
@@ -52,8 +53,7 @@ def _disk(store: Store) -> str:
     free_bytes = shutil.disk_usage(store.root).free
     if free_bytes < _MIN_FREE_BYTES:
         raise HealLabelError(f"Only {free_bytes / 1e6:,.0f} MB are free. Make room.")
-    if (verdict := store.db.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
-        raise HealLabelError(f"The database is damaged: {verdict}. Restore it from a backup.")
+    backups.require_sound(store.db)
     return f"{free_bytes / 1e9:,.0f} GB are free, and the database is sound."
 
 

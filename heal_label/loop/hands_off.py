@@ -77,7 +77,7 @@ class HandsOff:
             return
         with self._failure_told():
             store = Store.open(self._root)  # each time, as the settings may have been edited
-            with store.exclusive():
+            with store.changing():
                 self._take_in_files(store)
                 self._tend_queue(store)
                 self._train_if_due(store)

@@ -9,10 +9,9 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml
 from heal_label.loop import detectors
 from heal_label.workspace import frames, models, settings
+from heal_label.workspace.classes import accept_classes
 from heal_label.workspace.overview import UNTRAINED_FACT
-from heal_label.workspace.store import DATABASE_NAME, Store
-
-_YAML = "model.yaml"
+from heal_label.workspace.store import DATABASE_NAME, MODEL_YAML, Store
 
 
 def init(
@@ -37,7 +36,7 @@ def init(
     built = blueprint.build(weights, "cpu") if weights or backend != settings.OWN_BACKEND else None
     known = built.classes if built else known
     classes = known if classes is None else detectors.respelt(classes, known)
-    text = settings.initial_text(_YAML if is_yaml(preset) else preset, classes, backend)
+    text = settings.initial_text(MODEL_YAML if is_yaml(preset) else preset, classes, backend)
     chosen = settings.Settings.parse(text, "the classes")
     detector = built.with_classes(classes) if built else None
     untrained = [name for name in classes if name not in known]
@@ -60,8 +59,9 @@ def init(
             models.add(store, detector, 0, origin)
         if is_yaml(preset):
             values = read_yaml(Path(preset))
-            with store.new_file(_YAML) as file, file.open("w", encoding="utf-8") as stream:
+            with store.new_file(MODEL_YAML) as file, file.open("w", encoding="utf-8") as stream:
                 yaml.safe_dump(values, stream, sort_keys=False, default_flow_style=None)
         with store.new_file(settings.FILE_NAME) as file:
             file.write_text(text, "utf-8")
+        accept_classes(store.db, chosen)
     return store

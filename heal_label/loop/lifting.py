@@ -63,4 +63,4 @@ def _was_drawn_sideways(box: DrawnBox) -> bool:
     if usual := known_size_of(box.label):
         return usual.usual_m[0] > _ELONGATED * usual.usual_m[1]
     # A barrier really is wider than long, so for other classes any turn of the handle decides.
-    return abs(wrap_angle(yaw - _NEW_YAW_RAD)) < _UNTOUCHED
+    return math.isclose(yaw, _NEW_YAW_RAD)

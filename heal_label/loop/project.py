@@ -1,26 +1,40 @@
 """The link between a workspace and its project in the annotation tool."""
 
+import json
 import uuid
 
 from heal_label.errors import HealLabelError
-from heal_label.loop.annotation_tool import AnnotationTool, ProjectGoneError
+from heal_label.formats.files import parsing
+from heal_label.loop.annotation_tool import AnnotationTool, Project, ProjectGoneError
 from heal_label.loop.pull import pull
 from heal_label.loop.reports import Pulled
-from heal_label.workspace import tasks
+from heal_label.workspace import classes, tasks
 from heal_label.workspace.overview import PROJECT_FACT
-from heal_label.workspace.store import Store
+from heal_label.workspace.store import PROJECT_LINK, Store
 
-_TOKEN_FACT, _CLASSES_FACT, _PAGE_FACT = "project_token", "project_classes", "project_page"
-_PAGE_VERSION = 2
+_TOKEN_FACT, _PAGE_FACT = "project_token", "project_page"
+_PAGE_VERSION = 3
 """Raise it when tasks need something new of their page, so that older projects get that."""
 
 
 def exists(store: Store) -> bool:
-    return store.fact(PROJECT_FACT) is not None
+    return (_linked(store) or store.fact(PROJECT_FACT)) is not None
 
 
 def open_existing(store: Store, tool: AnnotationTool) -> str:
-    return tool.open_project(store.fact(PROJECT_FACT))
+    project = store.fact(PROJECT_FACT) or _linked(store)
+    assert project is not None, "callers know that it exists"
+    return tool.open_project(project)
+
+
+def follow_link(store: Store, tool: AnnotationTool, report: Pulled) -> None:
+    """A file names the project too, since a restored database may be older than the project."""
+    known, linked = store.fact(PROJECT_FACT), _linked(store)
+    if linked and linked != known:
+        take_last_labels(store, tool, report)
+        _move_to(store, linked)
+    elif known and not linked:
+        _link(store, known)
 
 
 def open_for_push(store: Store, tool: AnnotationTool, start_anew: bool) -> str:
@@ -28,28 +42,23 @@ def open_for_push(store: Store, tool: AnnotationTool, start_anew: bool) -> str:
     if start_anew or not exists(store):
         _create(store, tool)
     address = open_existing(store, tool)
-    # A class is never taken away, since annotations and frozen boxes may still use it.
-    classes = list(dict.fromkeys([*store.fact(_CLASSES_FACT), *store.settings.classes]))
-    if (classes, _PAGE_VERSION) != (store.fact(_CLASSES_FACT), store.fact(_PAGE_FACT)):
-        tool.set_classes(classes)
+    if store.fact(_PAGE_FACT) != _page(store):
+        tool.set_classes(store.settings.classes, classes.renamed(store.db))
         with store.db:
-            store.set_fact(_CLASSES_FACT, classes)
-            store.set_fact(_PAGE_FACT, _PAGE_VERSION)
+            store.set_fact(_PAGE_FACT, _page(store))
     return address
 
 
-def take_last_labels(store: Store, tool: AnnotationTool) -> Pulled | None:
+def take_last_labels(store: Store, tool: AnnotationTool, report: Pulled) -> None:
     """Before a project is left: all that is finished in it, unless it is gone."""
-    if not exists(store):
-        return None
+    if not store.fact(PROJECT_FACT):
+        return
     try:
         open_existing(store, tool)
     except ProjectGoneError:
-        return None
-    pulled = pull(store, tool, is_thorough=True)
-    if pulled.problems:
-        raise HealLabelError(f"Leaving the project now would lose a label. {pulled.problems[0]}")
-    return pulled
+        return
+    if problems := pull(store, tool, report, is_thorough=True).problems:
+        raise HealLabelError(f"Leaving the project now would lose a label. {problems[0]}")
 
 
 def _create(store: Store, tool: AnnotationTool) -> None:
@@ -58,9 +67,30 @@ def _create(store: Store, tool: AnnotationTool) -> None:
     with store.db:
         store.set_fact(_TOKEN_FACT, token)
     project = tool.create_project(f"heal-label: {store.root.name}", token, store.settings.classes)
+    _link(store, project)
+    _move_to(store, project)
+
+
+def _move_to(store: Store, project: Project) -> None:
     with store.db:
         tasks.forget_project(store)
         store.set_fact(PROJECT_FACT, project)
-        store.set_fact(_CLASSES_FACT, store.settings.classes)
-        store.set_fact(_PAGE_FACT, _PAGE_VERSION)
+        store.set_fact(_PAGE_FACT, None)
         store.set_fact(_TOKEN_FACT, None)
+
+
+def _page(store: Store) -> list[object]:
+    """All that the project's labelling page is made from."""
+    return [_PAGE_VERSION, *store.settings.classes]
+
+
+def _link(store: Store, project: Project) -> None:
+    with store.new_file(PROJECT_LINK) as file:
+        file.write_text(json.dumps(project), "utf-8")
+
+
+def _linked(store: Store) -> Project | None:
+    if not (path := store.root / PROJECT_LINK).exists():
+        return None
+    with parsing(path, "the link to a project"):
+        return dict(json.loads(path.read_bytes()))

@@ -5,6 +5,7 @@ from functools import partial
 
 from heal_label.errors import HealLabelError
 from heal_label.loop import submissions
+from heal_label.loop.adoption import adopt_tasks
 from heal_label.loop.annotation_tool import AnnotationTool, Outcome
 from heal_label.loop.deliveries import recognise_arrivals
 from heal_label.loop.reports import Pulled
@@ -16,20 +17,24 @@ from heal_label.workspace.tasks import Standing, State, Task
 _LISTED_ALL_FACT, _LIST_ALL_EVERY_S = "listed_all_at", 3600
 
 
-def pull(store: Store, tool: AnnotationTool, is_thorough: bool = False) -> Pulled:
-    """The tool's project must be open. A thorough pull looks at all tasks, not the recent ones."""
+def pull(store: Store, tool: AnnotationTool, report: Pulled, is_thorough: bool = False) -> Pulled:
+    """Adds to the report. The tool's project must be open.
+
+    A thorough pull looks at all tasks, and not only at the recent ones.
+    """
     # Now and then, since a change made while the tool's clock was behind does not look recent.
     is_thorough |= abs(time.time() - (store.fact(_LISTED_ALL_FACT) or 0)) > _LIST_ALL_EVERY_S
-    report, known = Pulled(), _by_remote_id(store)
+    known = _by_remote_id(store)
     live = {id_: x.remote_stamp for id_, x in known.items() if x.state is not State.GONE}
     stamps = tool.stamps({} if is_thorough else live)
     if stamps.keys() - known.keys():
         recognise_arrivals(store, tool, stamps)
+        adopt_tasks(store, tool, stamps, report)
         known = _by_remote_id(store)
 
-    # Asked after by id, since a listing that changes between two of its pages passes tasks over.
+    # A listing that changes between two of its pages passes tasks over.
     unlisted = live.keys() - stamps.keys()
-    deleted = unlisted - tool.keys(unlisted).keys()
+    deleted = set(filter(tool.is_deleted, unlisted))
     changed = {
         id_: tasks.get(store, x.key)
         for id_, x in known.items()

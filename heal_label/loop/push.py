@@ -13,7 +13,7 @@ from heal_label.loop.assignment import remove_unsent_pictures
 from heal_label.loop.choosing import Budget
 from heal_label.loop.deliveries import await_arrivals
 from heal_label.loop.pull import pull
-from heal_label.loop.reports import Pushed
+from heal_label.loop.reports import Pulled, Pushed
 from heal_label.loop.score import score, unscored_in_pool
 from heal_label.loop.top_up import top_up
 from heal_label.progress import Progress
@@ -37,11 +37,14 @@ def push(
     may_score: bool = True,
 ) -> Pushed:
     """Make so many tasks or boxes wait, as far as the pool allows."""
-    left_behind = project.take_last_labels(store, tool) if new_project else None
+    project.follow_link(store, tool, pulled := Pulled())
+    if new_project:
+        project.take_last_labels(store, tool, pulled)
     address, can_score = project.open_for_push(store, tool, new_project), scorers.can_score(store)
     await_arrivals(store, tool)
-    remove_unsent_pictures(store)
-    report = Pushed(address, without_model=not can_score, pulled=left_behind or pull(store, tool))
+    report = Pushed(address, without_model=not can_score, pulled=pull(store, tool, pulled))
+    if not report.pulled.problems:  # or a task that could not be adopted would lose its own
+        remove_unsent_pictures(store)
     still_open = [x for x in tasks.standings(store) if x.state in _OPEN]
     with store.transaction():
         decided = decisions.standing(store)

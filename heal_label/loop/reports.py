@@ -76,6 +76,8 @@ class Pulled:
     """A model's, which were left as they were in tasks that are partly done, and do not count."""
     skipped: int = 0
     deleted: int = 0
+    adopted: int = 0
+    """Tasks that the database had no record of, as after it was restored."""
     retracted: int = 0
     """Labels whose annotation was deleted."""
     given_up: list[str] = field(default_factory=list)
@@ -142,6 +144,28 @@ class Exported:
 
 
 @dataclass
+class Renamed:
+    old: str
+    new: str
+    boxes: int
+    """In the current labels."""
+
+
+@dataclass
+class BackedUp:
+    file: str
+    labels: int
+
+
+@dataclass
+class Restored:
+    file: str
+    labels: int
+    replaced: str | None
+    """Where the database that was there before has been put."""
+
+
+@dataclass
 class Suspect:
     frame: str
     name: str
@@ -178,7 +202,20 @@ class Noted:
     problems: list[str] = field(default_factory=list)
 
 
-Report = Added | Scored | Pulled | Pushed | Trained | Cycled | Exported | Audited | Noted
+Report = (
+    Added
+    | Scored
+    | Pulled
+    | Pushed
+    | Trained
+    | Cycled
+    | Exported
+    | Audited
+    | Renamed
+    | BackedUp
+    | Restored
+    | Noted
+)
 
 
 def problems_of(report: Report) -> list[str]:

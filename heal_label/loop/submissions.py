@@ -12,6 +12,7 @@ from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
 from heal_label.selection.questions import rejected, untouched
 from heal_label.workspace import frames, labels, scores, tasks
+from heal_label.workspace.classes import renamed
 from heal_label.workspace.labels import Revision
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Task
@@ -38,7 +39,8 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
 
     def lifted(submission: Submission) -> tuple[Boxes, list[int]]:
         shown = reviews[submission.review] if submission.review else task.boxes
-        return lift(submission.boxes, shown, points)
+        boxes, doubtful = lift(submission.boxes, shown, points)
+        return boxes.renamed(renamed(store.db)), doubtful  # the tool still has the former names
 
     (boxes, doubtful), is_partial = lifted(latest), is_partly_done(latest)
     own = [id_ for id_, x in history.items() if x.task == task.key]

@@ -14,11 +14,10 @@ from heal_label.loop.assessment import Assessor, Outcome, Scan
 from heal_label.selection.pairing import fuse
 from heal_label.workspace import models
 from heal_label.workspace.frames import Frame
-from heal_label.workspace.scorers import DETECTIONS_FACT
+from heal_label.workspace.scorers import CONFIDENCES_FACT, DETECTIONS_FACT
 from heal_label.workspace.settings import OWN_BACKEND
 from heal_label.workspace.store import Store
 
-CONFIDENCES_FACT = "least_confidences"
 _USUAL_CONFIDENCE = 0.3
 
 

@@ -20,6 +20,7 @@ def make(source: Store, folder: Path, settings: Settings) -> Store:
             db.execute("ATTACH ? AS source", [str(source.root / DATABASE_NAME)])
             with db:
                 db.execute("INSERT INTO sources SELECT * FROM source.sources")
+                db.execute("INSERT INTO classes SELECT * FROM source.classes")
                 db.execute("INSERT INTO models SELECT * FROM source.models WHERE round = 0")
                 db.execute("UPDATE models SET is_current = TRUE, metrics = NULL")
                 db.execute(

@@ -186,7 +186,9 @@ def reader(store: Store, frame: Frame, region: Region) -> Callable[[], Points]:
 def keep_copy(store: Store, frame: Frame) -> None:
     """Copy a frame into the workspace, so that its labels never depend on someone else's file."""
     if not frame.is_kept:
-        write_copy(store, frame, load_cloud(store, frame))
+        # A copy may be there that a restored database does not know of, and its file may be gone.
+        has_copy = is_readable(store, kept := replace(frame, is_kept=True))
+        write_copy(store, frame, load_cloud(store, kept if has_copy else frame))
 
 
 def write_copy(store: Store, frame: Frame, cloud: Cloud) -> None:

@@ -4,6 +4,8 @@ from heal_label.workspace.store import Store
 
 DETECTIONS_FACT = "detections"
 """Where detections made elsewhere are, while they take the place of the model's."""
+CONFIDENCES_FACT = "least_confidences"
+"""By class: how sure the current model must be of a box to show it to annotators."""
 SCORED_BY_FACT = "scored_by"
 """The `ranking_key` that has been over the pool, within its budget, since frames were added."""
 

@@ -163,6 +163,7 @@ class Serve(_Section):
 class Settings(_Section):
     preset: str
     classes: Annotated[tuple[_ClassName, ...], AfterValidator(_usable_as_classes)]
+    ignored_classes: tuple[_ClassName, ...] = ()
     backend: _Backend = "own"
     device: str = "auto"
     seed: NonNegativeInt = 0

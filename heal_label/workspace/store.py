@@ -10,18 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from heal_label.errors import HealLabelError
+from heal_label.errors import DamagedDatabaseError, HealLabelError
 from heal_label.formats.files import replacing
 from heal_label.templates import TEMPLATES
-from heal_label.workspace import settings
+from heal_label.workspace import backups, classes, settings
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
-DATABASE_NAME = "heal-label.db"
+DATABASE_NAME, MODEL_YAML, PROJECT_LINK = "heal-label.db", "model.yaml", "project.json"
+LABEL_STUDIO, SERVE = "label-studio", "serve"
+"""These two folders hold passwords."""
 FRAMES, UNPACKED, UPLOADS, INBOX = "frames", "unpacked", "uploads", "inbox"
 SERVED = "pictures"
 """All that the local Label Studio can read. It serves only the folders within such a one."""
@@ -49,15 +51,22 @@ class Store:
         self.settings = chosen or settings.Settings.read(self.root / settings.FILE_NAME)
 
     @staticmethod
-    def open(root: Path) -> Store:
+    def open(root: Path, checks_classes: bool = True) -> Store:
         if not (root / settings.FILE_NAME).is_file():
             raise HealLabelError(
                 f"{root.resolve()} is not a workspace. Run `heal-label init` to make it one, or "
                 "name another with -w."
             )
         if not (root / DATABASE_NAME).is_file() or not (root / DATABASE_NAME).stat().st_size:
-            raise HealLabelError(f"{root / DATABASE_NAME} is missing. Restore it from a backup.")
-        return Store(root)
+            raise HealLabelError(
+                f"{root / DATABASE_NAME} is missing. Run `heal-label restore` to go back to its "
+                "newest backup."
+            )
+        store = Store(root)
+        if checks_classes:
+            with failures_explained(store.root):
+                classes.accept_classes(store.db, store.settings)
+        return store
 
     @property
     def scratch(self) -> Path:
@@ -84,18 +93,16 @@ class Store:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep out other commands that change the workspace. Those that read need not wait."""
-        with failures_explained(self.root):
-            try:
-                held = self._lock.acquire(timeout=_PATIENCE_S)
-            except TimeoutError:
-                raise BusyError(
-                    f"Another heal-label command, or a job of `serve`, is changing {self.root}. "
-                    "Try again after it."
-                ) from None
-            with held, self.db:  # a failure leaves no transaction open
-                shutil.rmtree(self.scratch, ignore_errors=True)
-                self.scratch.mkdir(exist_ok=True)
-                yield
+        with locked(self.root, self._lock), self.db:  # a failure leaves no transaction open
+            yield
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Like `exclusive`, and then it backs up any new labels or round."""
+        with self.exclusive():
+            yield
+            self.db.commit()
+            backups.make_if_due(self.db, self.root)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -110,15 +117,17 @@ class Store:
 
     @cached_property
     def _lock(self) -> BaseFileLock:
-        from filelock import FileLock  # slow to import, and `status` needs no lock
-
-        return FileLock(self.root / ".lock")
+        return lock_of(self.root)
 
     def _migrate(self) -> None:
         if (version := self._version()) > FORMAT_VERSION:
             raise HealLabelError(
                 f"{self.root} is from a newer heal-label (format {version}). Upgrade to open it."
             )
+        if 0 < version < FORMAT_VERSION:
+            backups.make(self.db, self.root, backups.Occasion.UPGRADE)
+            for folder in filter(Path.is_dir, (self.root / LABEL_STUDIO, self.root / SERVE)):
+                make_private(folder)  # format 2 left one open to other users
         for step in range(version + 1, FORMAT_VERSION + 1):
             script = (TEMPLATES / "workspace" / f"schema_{step}.sql").read_text("utf-8")
             self.db.execute("PRAGMA journal_mode = WAL")
@@ -135,10 +144,50 @@ class Store:
         return int(self.db.execute("PRAGMA user_version").fetchone()[0])
 
 
+def lock_of(root: Path) -> BaseFileLock:
+    from filelock import FileLock  # slow to import, and `status` needs no lock
+
+    return FileLock(root / ".lock")
+
+
+@contextmanager
+def locked(root: Path, lock: BaseFileLock) -> Iterator[Path]:
+    """Yields the empty scratch folder."""
+    with failures_explained(root):
+        try:
+            held = lock.acquire(timeout=_PATIENCE_S)
+        except TimeoutError:
+            raise BusyError(
+                f"Another heal-label command, or a job of `serve`, is changing {root}. Try again "
+                "after it."
+            ) from None
+        with held:
+            shutil.rmtree(root / _SCRATCH, ignore_errors=True)
+            (root / _SCRATCH).mkdir(exist_ok=True)
+            yield root / _SCRATCH
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder that only its owner can read, or make it so if it exists."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+
+
+@contextmanager
+def damage_explained() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            raise DamagedDatabaseError(error) from error
+        raise
+
+
 @contextmanager
 def failures_explained(root: Path) -> Iterator[None]:
     try:
-        yield
+        with damage_explained():
+            yield
     except (OSError, sqlite3.OperationalError) as error:
         if isinstance(error, BrokenPipeError):
             raise

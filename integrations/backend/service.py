@@ -27,9 +27,8 @@ from heal_label.loop.hands_off import Plan
 from heal_label.loop.reports import Noted
 from heal_label.loop.suggestions import Suggester
 from heal_label.workspace import uploads
-from heal_label.workspace.store import INBOX, Store
+from heal_label.workspace.store import INBOX, SERVE, Store, make_private
 
-_FOLDER = "serve"
 _USUAL_PORT = 9090
 _EVERY_NETWORK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _UPKEEP_EVERY_S = 1
@@ -89,12 +88,12 @@ class Service(ExitStack):
     def _start(self, address: Address, plan: Plan) -> None:
         root = self._root
         max_upload_bytes = Store.open(root).settings.serve.max_upload_mb * 10**6
-        (root / _FOLDER).mkdir(mode=0o700, exist_ok=True)
+        make_private(root / SERVE)
         try:
-            self.enter_context(FileLock(root / _FOLDER / "running.lock", timeout=0))
+            self.enter_context(FileLock(root / SERVE / "running.lock", timeout=0))
         except TimeoutError:
             raise HealLabelError(f"{root} is being served already. Stop that first.") from None
-        self.secret = Secret.kept_in(root / _FOLDER / "secret")
+        self.secret = Secret.kept_in(root / SERVE / "secret")
         listener = self.enter_context(_listener(address))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # 40 ms an answer
         host = _EVERY_NETWORK.get(address.host, address.host)

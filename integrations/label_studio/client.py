@@ -1,9 +1,10 @@
 """The SDK's client, with its failures put into words."""
 
 import json
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import batched
+from itertools import batched, count
 from typing import Any
 
 import httpx
@@ -14,6 +15,7 @@ from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio.retries import PatientClient
 
 _TIMEOUT = httpx.Timeout(120, connect=5)
+_IMPORT_TIMEOUT_S, _IMPORT_POLL_S = 600, 0.5
 _TASKS_PER_PAGE = 1000
 _IDS_PER_REQUEST = 200  # they travel in the URL
 
@@ -53,6 +55,11 @@ class Client:
             status, body = getattr(error, "status_code", None), getattr(error, "body", None)
             if status in (401, 403):
                 raise self._refused_token() from error
+            if status == httpx.codes.TOO_MANY_REQUESTS:
+                raise HealLabelError(
+                    f"Label Studio at {self.url} takes no more requests for now (HTTP status "
+                    f"{status}). Run this again later."
+                ) from error
             if status and status >= 500:
                 raise HealLabelError(
                     f"Label Studio at {self.url} failed, or took too long (HTTP status {status}). "
@@ -98,11 +105,11 @@ class Client:
         self, project_id: int, fields: str, ids: Collection[int]
     ) -> Iterator[dict[str, Any]]:
         """Some fields of these tasks, which may include their data and annotations."""
-        query = {"project": project_id, "include": fields, "page_size": _TASKS_PER_PAGE}
         for batch in batched(sorted(ids), _IDS_PER_REQUEST):
-            chosen = {"selectedItems": {"all": False, "included": batch}}
-            options = {"fields": "all", "query": json.dumps(chosen)}
-            yield from self.json("GET", "api/tasks", params=query | options)["tasks"]
+            chosen = json.dumps({"selectedItems": {"all": False, "included": batch}})
+            query = {"project": project_id, "include": fields, "fields": "all", "query": chosen}
+            for _, page in self._pages(query, _TASKS_PER_PAGE):
+                yield from page
 
     def all_tasks(self, project_id: int, fields: str) -> Iterator[dict[str, Any]]:
         for _, page in self._pages({"project": project_id, "include": fields}, _TASKS_PER_PAGE):
@@ -114,14 +121,40 @@ class Client:
         query = {"project": project_id, "include": "id,updated_at", "query": order}
         return self._pages(query, page_size)
 
+    def imported(self, project_id: int, **options: Any) -> dict[str, Any]:
+        """Send tasks or files. Enterprise and Cloud take them in the background, so this waits."""
+        reply = self.json("POST", f"api/projects/{project_id}/import", **options)
+        if "import" not in reply:
+            return dict(reply)
+        path = f"api/projects/{project_id}/imports/{reply['import']}/"
+        deadline = time.monotonic() + _IMPORT_TIMEOUT_S
+        while (job := self.json("GET", path))["status"] != "completed":
+            if job["status"] == "failed":
+                raise HealLabelError(
+                    f"Label Studio at {self.url} could not import the tasks: "
+                    f"{str(job.get('error') or 'it gives no reason')[:300]}"
+                )
+            if time.monotonic() > deadline:
+                raise HealLabelError(
+                    f"Label Studio at {self.url} is still importing the tasks. Once they show "
+                    "there, run this again."
+                )
+            time.sleep(_IMPORT_POLL_S)
+        return dict(job)
+
     def _pages(self, query: Mapping[str, object], size: int) -> Iterator[_Page]:
-        page, total = 0, 1
-        while page * size < total:  # a page past the end is an error
-            page += 1
-            listing = self.json(
-                "GET", "api/tasks", params={**query, "page": page, "page_size": size}
-            )
-            yield (total := listing["total"]), listing["tasks"]
+        """It counts the rows that come, since a server may give fewer a page than it is asked."""
+        received = 0
+        for page in count(1):
+            parameters = {**query, "page": page, "page_size": size}
+            response = self.request("GET", "api/tasks", params=parameters)
+            if page > 1 and response.status_code == 404:  # tasks were deleted meanwhile
+                return
+            listing = self.body_of(response)
+            yield listing["total"], listing["tasks"]
+            received += len(listing["tasks"])
+            if received >= listing["total"] or not listing["tasks"]:
+                return
 
     def _refused_token(self) -> HealLabelError:
         return HealLabelError(

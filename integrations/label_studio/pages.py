@@ -36,18 +36,24 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
 )
+_TEMPLATES.globals |= {
+    "partial": results.PARTIAL,
+    "complete": results.COMPLETE,
+    "captions": results.EXTENT_CAPTIONS,
+}
 
 
-def labelling_config(classes: Sequence[str]) -> str:
+def labelling_config(classes: Sequence[str], renamed: Mapping[str, str]) -> str:
+    """A former name in `renamed` has no button, but older tasks' boxes still need its label."""
+    colours = {name: class_colour(index) for index, name in enumerate(classes)}
     return _TEMPLATES.get_template("config.xml").render(
-        colours={name: class_colour(index) for index, name in enumerate(classes)},
+        colours=colours | {old: colours[new] for old, new in renamed.items()},
+        buttons=len(classes),
         crop_size_px=ROW_SIZE_PX,
         z=results.Z,
         height=results.HEIGHT,
         flip=results.FLIP,
         checked=results.CHECKED,
-        partial=results.PARTIAL,
-        complete=results.COMPLETE,
     )
 
 

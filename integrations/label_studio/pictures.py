@@ -48,9 +48,8 @@ def _upload(client: Client, project_id: int, paths: Sequence[Path]) -> list[str]
     )
     locations = []
     for batch in batched(paths, _FILES_PER_REQUEST):
-        ids = client.json(
-            "POST",
-            f"api/projects/{holder}/import",
+        ids = client.imported(
+            holder,
             params={"commit_to_project": "false"},  # or each picture would become a task
             files={path.name: (path.name, path.read_bytes()) for path in batch},
         )["file_upload_ids"]

@@ -21,6 +21,12 @@ type Result = dict[str, Any]
 
 FLIP, CHECKED = "Flip heading", "Checked"
 PARTIAL, COMPLETE = "Partly done", "Complete"
+"""As the results store them."""
+EXTENT_CAPTIONS = {
+    PARTIAL: "Some objects in the scan have no box",
+    COMPLETE: "Every object in the whole scan has a box",
+}
+"""Statements about the scan, which nobody can take for "I have finished this task"."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def to_extent(is_partial: bool) -> Result:
 
 def is_partial_in(results: Sequence[Result]) -> bool | None:
     said = {y for x in results if x.get("from_name") == "extent" for y in x["value"]["choices"]}
-    return PARTIAL in said if said else None
+    return bool(said & {PARTIAL, EXTENT_CAPTIONS[PARTIAL]}) if said else None
 
 
 def to_suggestions(boxes: Boxes, view: BevView, prefix: str) -> list[Result]:

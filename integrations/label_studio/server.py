@@ -17,9 +17,9 @@ from filelock import FileLock
 from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio import launcher
 from heal_label.integrations.label_studio.installation import install
-from heal_label.workspace.store import SERVED
+from heal_label.workspace.store import LABEL_STUDIO, SERVED, make_private
 
-FOLDER = "label-studio"
+FOLDER = LABEL_STUDIO
 _LOCK, _LOGIN = "running.lock", "login.json"
 _HOST, _EVERY_NETWORK, _USUAL_PORT = "127.0.0.1", "0.0.0.0", 8080
 _START_TIMEOUT_S = 600
@@ -82,6 +82,8 @@ class Server:
 
 
 def is_running(workspace: Path) -> bool:
+    if not (workspace / FOLDER).is_dir():  # the lock would make it, open to other users
+        return False
     try:
         with FileLock(workspace / FOLDER / _LOCK, timeout=0):
             return False
@@ -102,7 +104,7 @@ def started(
 ) -> Iterator[Server]:
     """Run the server for the length of a `with` block. Its first start takes half a minute."""
     folder = workspace / FOLDER
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(folder)
     if is_running(workspace):
         raise HealLabelError(
             f"The Label Studio of {workspace} is running already. Use that one, or stop it first."

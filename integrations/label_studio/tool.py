@@ -7,7 +7,7 @@ from typing import Any
 
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
-from heal_label.integrations.label_studio import pages, pictures
+from heal_label.integrations.label_studio import pages, pictures, records
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.results import (
     from_results,
@@ -30,6 +30,7 @@ from heal_label.workspace.tasks import Task
 _MAX_TITLE_LENGTH = 50
 _RECENT_TASKS, _MAX_RECENT_TASKS = 100, 500
 _PREDICTIONS_PER_REQUEST = 500
+_WITH_RECORD = "id,data,meta,predictions,result"
 _WITH_ANNOTATIONS = "id,updated_at,annotations,result,was_cancelled,lead_time"
 
 
@@ -46,7 +47,7 @@ class LabelStudioTool:
         project_id = self.client.project_described(
             title[:_MAX_TITLE_LENGTH].strip(),
             f"Filled and ranked by heal-label ({token})",
-            label_config=pages.labelling_config(classes),
+            label_config=pages.labelling_config(classes, {}),
             expert_instruction=pages.instructions(),
             sampling="Uncertainty sampling",  # serves the lowest score first
             show_collab_predictions=True,
@@ -76,9 +77,12 @@ class LabelStudioTool:
             pictures.register_folder(self.client, self._project_id, self._workspace / PICTURES)
         return f"{self.client.url}/projects/{self._project_id}"
 
-    def set_classes(self, classes: Sequence[str]) -> None:
+    def set_classes(self, classes: Sequence[str], renamed: Mapping[str, str]) -> None:
+        parsed = self.client.json("GET", f"api/projects/{self._project_id}")["parsed_label_config"]
+        present = parsed.get("box", {}).get("labels", [])
+        buttons = list(dict.fromkeys(renamed.get(x, x) for x in [*present, *classes]))
+        config = pages.labelling_config(buttons, {x: renamed[x] for x in present if x in renamed})
         with self.client.explained():
-            config = pages.labelling_config(classes)
             self.client.sdk.projects.update(
                 self._project_id, label_config=config, expert_instruction=pages.instructions()
             )
@@ -104,6 +108,15 @@ class LabelStudioTool:
     def keys(self, task_ids: Collection[int]) -> dict[int, str]:
         found = self.client.chosen_tasks(self._project_id, "id,data", task_ids)
         return {x["id"]: x["data"]["key"] for x in found if "key" in x["data"]}
+
+    def recovered(self, task_ids: Collection[int]) -> dict[int, Task]:
+        found = self.client.chosen_tasks(self._project_id, _WITH_RECORD, task_ids)
+        return {x["id"]: task for x in found if (task := records.task_from(x))}
+
+    def is_deleted(self, task_id: int) -> bool:
+        response = self.client.request("GET", f"api/tasks/{task_id}")
+        # A proxy that has lost its server may say 404 too, but not in JSON.
+        return response.status_code == 404 and "json" in response.headers.get("content-type", "")
 
     def outcomes(
         self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]
@@ -135,18 +148,13 @@ class LabelStudioTool:
         tasks = [
             {
                 "data": pages.task_data(x, places[x.task.key], urls),
+                "meta": records.meta_of(x.task),
                 "predictions": [_prediction(x.task, ranks, ranking)],
             }
             for x in assignments
         ]
-        path = f"api/projects/{self._project_id}/import"
-        reply = self.client.json("POST", path, params={"return_task_ids": "true"}, json=tasks)
-        if "task_ids" not in reply:
-            raise HealLabelError(
-                "Label Studio is importing the tasks in the background. Once they show there, run "
-                "`heal-label push` again to rank them."
-            )
-        return list(reply["task_ids"])
+        options = {"return_task_ids": "true"}
+        return list(self.client.imported(self._project_id, params=options, json=tasks)["task_ids"])
 
     def withdraw(self, task_id: int) -> bool:
         found = self.client.chosen_tasks(self._project_id, "id,annotations,drafts", [task_id])

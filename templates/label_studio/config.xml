@@ -12,6 +12,7 @@
     .card td b { color: #d6249a; }
     .card .note { border-left: 4px solid #d6249a; padding: 4px 8px; font-size: 15px; }
     .card code { user-select: all; }
+    .scan .lsf-label:nth-of-type(n + {{ buttons + 1 }}) { display: none; }
     .looks:not(:has(img)), .crop:not(:has(input:checked)) { display: none; }
     .crop .lsf-choice:not(:has(input:checked)), .crop .ant-radio, .crop .lsf-hint { display: none; }
     .crop .lsf-choice { pointer-events: none; }
@@ -33,9 +34,9 @@
     </View>
     <View className="aside">
       <View className="card">
-        <Choices name="extent" toName="bev" choice="single" showInline="true">
-          <Choice value="{{ partial }}" hotkey="p" hint="Some objects have no box yet. A model's box counts only if it was asked about, changed or checked."/>
-          <Choice value="{{ complete }}" hotkey="shift+p" hint="Every object has its box. That is assumed, unless the task asks for a few boxes only."/>
+        <Choices name="extent" toName="bev" choice="single">
+          <Choice value="{{ captions[partial] }}" alias="{{ partial }}" hotkey="p" hint="Right for a task that asks for a few boxes only, or if you stop halfway. A model's box counts only if it was asked about, changed or checked."/>
+          <Choice value="{{ captions[complete] }}" alias="{{ complete }}" hotkey="shift+p" hint="The model will learn that all else is background. This is assumed, unless the task asks for a few boxes only."/>
         </Choices>
       </View>
       <View className="card" visibleWhen="region-selected" whenTagName="box">
@@ -49,7 +50,7 @@
         <Number name="height" toName="bev" perRegion="true" slider="true" min="{{ height.low_m }}" max="{{ height.high_m }}" step="0.01"/>
         <Choices name="flags" toName="bev" perRegion="true" choice="multiple" showInline="true">
           <Choice value="{{ flip }}" hotkey="x"/>
-          <Choice value="{{ checked }}" hotkey="c" hint="It is right as it is. Needed only if you leave a frame partly done."/>
+          <Choice value="{{ checked }}" hotkey="c" hint="It is right as it is. Needed only if some objects in the scan have no box."/>
         </Choices>
       </View>
       <View className="card looks">

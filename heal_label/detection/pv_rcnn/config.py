@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -185,6 +185,12 @@ class Config(_Frozen):
 
     def with_anchors_for(self, boxes: Boxes) -> Config:
         anchors = (x.fitted_to(boxes.of_classes([x.label]).geometry) for x in self.anchors)
+        return self.model_copy(update={"anchors": tuple(anchors)})
+
+    def renamed(self, new_names: Mapping[str, str]) -> Config:
+        anchors = (
+            x.model_copy(update={"label": new_names.get(x.label, x.label)}) for x in self.anchors
+        )
         return self.model_copy(update={"anchors": tuple(anchors)})
 
     def with_classes(self, classes: Sequence[str]) -> Config:

@@ -88,6 +88,11 @@ class PvRcnn:
             return self
         return PvRcnn(checkpoint.with_classes(self.network, classes), str(self.network.device))
 
+    def renamed(self, new_names: Mapping[str, str]) -> PvRcnn:
+        """A class that it knows by both names keeps what was learnt under the new one."""
+        kept = self.with_classes([x for x in self.classes if new_names.get(x) not in self.classes])
+        return kept._with(kept.network.config.renamed(new_names))
+
     def with_anchors_for(self, boxes: Boxes) -> PvRcnn:
         return self._with(self.network.config.with_anchors_for(boxes))
 
