@@ -49,12 +49,17 @@ class TestCheckpoints:
         torch.testing.assert_close(*(x.network.state_dict() for x in loaded), rtol=0, atol=0)
         assert loaded[0].second_view is SecondView.MIRROR
 
-    def test_a_pickled_object_is_refused_and_not_run(self, tmp_path):
+    @pytest.mark.parametrize("is_zip", [True, False])
+    def test_a_pickled_object_is_refused_and_not_run(self, tmp_path, is_zip):
         class Payload:
             def __reduce__(self):
                 return (tmp_path / "ran").touch, ()
 
-        torch.save({"model_state": Payload()}, tmp_path / "object.pth")
+        torch.save(
+            {"model_state": Payload()},
+            tmp_path / "object.pth",
+            _use_new_zipfile_serialization=is_zip,
+        )
         with pytest.raises(hl.HealLabelError, match="could run code"):
             hl.load_detector(tmp_path / "object.pth")
         assert not (tmp_path / "ran").exists()
@@ -65,10 +70,13 @@ class TestCheckpoints:
         with pytest.raises(hl.HealLabelError, match=r"conv_cls.weight is \(2, 512, 1, 1\) where"):
             hl.load_detector(tmp_path / "car.pth")
 
-    @pytest.mark.parametrize("name", ["cut.pth", "cut.safetensors"])
+    @pytest.mark.parametrize("name", ["cut.pth", "old.pth", "cut.safetensors"])
     def test_a_file_cut_short(self, starter, tmp_path, name):
         path = tmp_path / name
-        starter.save(path) if "safe" in name else torch.save(starter.network.state_dict(), path)
+        state, is_zip = starter.network.state_dict(), name != "old.pth"
+        torch.save(state, path, _use_new_zipfile_serialization=is_zip)
+        if "safe" in name:
+            starter.save(path)
         path.write_bytes(path.read_bytes()[:100_000])
         with pytest.raises(hl.HealLabelError, match="damaged"):
             hl.load_detector(path)

@@ -1,6 +1,7 @@
 """Weights on disk: our own safetensors files, and OpenPCDet's checkpoints."""
 
 import pickle
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,13 +10,14 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from heal_label.detection import legacy_checkpoint
 from heal_label.detection.pv_rcnn.anchor_head import ANCHOR_YAWS_RAD, UNLIKELY_LOGIT
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.network import Network
 from heal_label.errors import HealLabelError
 
 SUFFIX = ".safetensors"
-_CONFIG_KEY = "heal_label.pv_rcnn"
+_CONFIG_KEY, _STATE_KEY = "heal_label.pv_rcnn", "model_state"
 
 # OpenPCDet's optimiser state holds NumPy scalars, under either of NumPy's module names.
 _NUMPY_SCALAR = np.float64().__reduce__()[0]
@@ -106,10 +108,15 @@ def _read_ours(path: Path) -> tuple[Config, Mapping[str, object]]:
 
 def read_openpcdet(path: Path) -> Mapping[str, object]:
     _require_file(path)
+    is_zip = zipfile.is_zipfile(path)
+    refusal = pickle.UnpicklingError if is_zip else legacy_checkpoint.ForeignObjectError
     try:
+        if not is_zip:
+            with path.open("rb") as file:
+                return legacy_checkpoint.read_state(file, _STATE_KEY)
         with torch.serialization.safe_globals(_HARMLESS_GLOBALS):  # type: ignore[arg-type]
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
+    except refusal as error:
         raise HealLabelError(
             f"{path} is not a checkpoint of plain tensors, and loading anything else could run "
             "code. If you trust it, load it yourself and save only its 'model_state'."
@@ -118,7 +125,7 @@ def read_openpcdet(path: Path) -> Mapping[str, object]:
         raise HealLabelError(
             f"{path} is damaged, or is not a PyTorch checkpoint. Copy it again."
         ) from error
-    state = content.get("model_state", content) if isinstance(content, dict) else None
+    state = content.get(_STATE_KEY, content) if isinstance(content, dict) else None
     return state if isinstance(state, dict) else {}
 
 
