@@ -150,6 +150,9 @@ def test_files_as_people_save_them(folders, tmp_path):
     (ids := tmp_path / "ids.txt").write_bytes(b"\xef\xbb\xbf000002\r\n\r\n000001 \r\n000000.txt")
     assert hl.evaluate_kitti(labels, results) == clean
     assert hl.evaluate_kitti(str(labels), str(results), str(ids)) == clean
+    ids.write_text('frame;\n2;\n1.0;\n"0";')
+    assert hl.evaluate_kitti(labels, results, ids) == clean
+    assert hl.evaluate_kitti(labels, results, range(3)) == clean
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,8 @@ def add(store: Store, options: Options, progress: Progress) -> Added:
     arrivals = Arrivals(store, options.paths, options.ids, options.stride, report.problems)
     if report.problems and not arrivals.files and not arrivals.bags:
         raise HealLabelError("\n".join(report.problems))
-    intake = Intake(store, options, _label_import(store, arrivals, options, report), report)
+    label_import = _label_import(store, arrivals, options, report)
+    intake = Intake(store, options, arrivals.folders, label_import, report)
 
     stream = arrivals.read(options.input.columns or None, options.topic, progress)
     with store.db:

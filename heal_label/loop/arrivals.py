@@ -52,13 +52,14 @@ class Arrivals:
         problems: list[str],
     ) -> None:
         self._store, self._stride, self._problems = store, stride, problems
-        self._listed = None if ids is None else read_names(ids)
+        search = Search(self._unpacked, partial(is_our_own, store), problems)
+        found = list(dict.fromkeys(x for path in paths for x in search.find(path)))
+        scans = (name_of(x) for x in found if not bags.is_bag(x))
+        self._listed = None if ids is None else read_names(ids, scans)
         if self._listed == {}:
             raise HealLabelError(f"{ids} lists no frame. Correct it, or leave out --ids.")
         self._unmet = dict(self._listed or {})
 
-        search = Search(self._unpacked, partial(is_our_own, store), problems)
-        found = list(dict.fromkeys(x for path in paths for x in search.find(path)))
         self.bags: list[Path] = []
         by_source: dict[tuple[Path, str], list[Path]] = {}
         for path in found:
@@ -67,6 +68,10 @@ class Arrivals:
             elif self._takes(name_of(path)):
                 by_source.setdefault((path.parent, suffix_of(path)), []).append(path)
         self.files = [path for group in by_source.values() for path in group[::stride]]
+
+    @property
+    def folders(self) -> list[Path]:
+        return list(dict.fromkeys(x.parent for x in (*self.files, *self.bags)))
 
     def expected(self, topic: str | None) -> list[tuple[Path, str]]:
         """The folder and the name of each frame to come."""

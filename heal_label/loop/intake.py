@@ -50,13 +50,20 @@ class Options:
 
 class Intake:
     def __init__(
-        self, store: Store, options: Options, label_import: LabelImport | None, report: Added
+        self,
+        store: Store,
+        options: Options,
+        folders: Sequence[Path],
+        label_import: LabelImport | None,
+        report: Added,
     ) -> None:
         self._store, self._options, self._report = store, options, report
         self._labels = label_import
         self._mount_of = cache(from_mount)
         self._named = set(map(absolute, options.paths))
-        self._validation_names = cache(validation_names)
+        # Now, so that a list which is unclear stops the `add` before any frame has a split.
+        follows_lists = options.labelled and not options.split
+        self._validation_names = {x: validation_names(x) for x in folders if follows_lists}
         self._replaced: list[str] = []
 
     def take(self, arrival: Arrival, source: Source) -> Frame | None:
@@ -144,7 +151,7 @@ class Intake:
             return split or known.split
         if split or not options.labelled:
             return split or (known.split if known else "train")
-        is_listed = folded(arrival.name) in self._validation_names(arrival.path.parent)
+        is_listed = folded(arrival.name) in self._validation_names[arrival.path.parent]
         if known and known.split != "train" and not is_listed:  # set aside, then labelled elsewhere
             return known.split
         is_hand_picked = bool(options.ids) or arrival.path in self._named

@@ -13,7 +13,7 @@ from heal_label.formats import limits
 from heal_label.formats.files import folded, name_of, suffix_of
 from heal_label.formats.labels.kitti import DONT_CARE, split_line
 from heal_label.formats.labels.records import joined_class_name
-from heal_label.formats.name_lists import read_names
+from heal_label.formats.name_lists import names_meant, read_names
 from heal_label.formats.text import numbered_lines, numbers
 
 FrameIds = str | Path | Iterable[str] | None
@@ -93,9 +93,10 @@ def _places_of(ids: FrameIds, label_files: dict[str, Path]) -> dict[str, str]:
     if ids is None:
         return {name: str(label_files[name]) for name in sorted(label_files)}
     if isinstance(ids, str | Path):
-        source, places = str(ids), read_names(Path(ids))
+        source, places = str(ids), read_names(Path(ids), label_files)
     else:
-        source, places = "ids", {folded(str(x)): f"ids[{i}]" for i, x in enumerate(ids)}
+        lines = [(f"ids[{i}]", str(x)) for i, x in enumerate(ids)]
+        source, places = "ids", names_meant(lines, label_files)
     if not places:
         raise HealLabelError(f"{source} names no frame. List some, or leave it out.")
     return places
