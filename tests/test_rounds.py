@@ -86,6 +86,34 @@ def test_a_worse_model_is_kept_but_not_used(cli, workspace, scans, monkeypatch):
     assert "not promoted" in cli("models").stdout
 
 
+def test_a_rejected_model_ends_imported_detections_too(workspace, scans, tmp_path, monkeypatch):
+    workspace.add(scans[0], labelled=True)
+    workspace.add(scans[1])
+    places = [samples.write(tmp_path / x / scans[1].with_suffix(".txt").name, "") for x in "ab"]
+    workspace.import_detections(*(x.parent for x in places), "mirror")
+    blank = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
+    monkeypatch.setattr(PvRcnn, "trained", lambda *_: blank)
+    assert workspace.train().objection
+    assert (workspace.status().detections, workspace.status().round) == (None, 0)
+
+
+def test_new_labels_are_those_that_differ_from_the_last_trainings(workspace, scans, monkeypatch):
+    monkeypatch.setattr(PvRcnn, "trained", lambda self, *_: self)
+    workspace.add(*scans[:2], labelled=True, split="val")
+    workspace.add(*scans[2:4], labelled=True)
+    workspace.train()
+    workspace.add(*scans[:2], labelled=True, split="train")
+    assert workspace.status().new_labels == 2
+    workspace.add(scans[1], labelled=True, split="val")
+    assert workspace.status().new_labels == 1
+    for _ in range(2):
+        workspace.correct(scans[2].stem, hl.Boxes())
+    assert workspace.status().new_labels == 2
+    workspace.train()
+    workspace.rollback()  # or `serve` would train at once what has just been taken back
+    assert workspace.status().new_labels == 0
+
+
 def test_going_back_and_starting_again(cli, workspace, scans):
     workspace.add(scans[0], labelled=True)
     workspace.add(scans[1])

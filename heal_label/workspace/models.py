@@ -127,6 +127,7 @@ def add(
     }
     with store.db:
         store.insert("models", row)
+        store.set_fact(DETECTIONS_FACT, None)  # our own model scores again, be it this or the last
         if not objection:
             make_current(store, round_number)
     return path

@@ -45,7 +45,7 @@ class Status:
     scored: int
     """Of those, the ones that the current model has scored."""
     new_labels: int
-    """Training labels that the last training did not see, or that were taken back since."""
+    """Frames whose training label is not what the last training had: new, changed or gone."""
     untrained_classes: list[str]
     """Those that the first model was not made for, until there has been a training."""
     next: str
@@ -99,7 +99,6 @@ def status(store: Store) -> Status:
     frames["pool"] = count("frames") - sum(frames.values()) - others
     elsewhere = store.fact(DETECTIONS_FACT)
     model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
-    newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
     scored = count(
         """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
         AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
@@ -108,15 +107,7 @@ def status(store: Store) -> Status:
             SELECT id FROM frames WHERE split != 'train')""",
         current_scorer(store),
     )
-    new_labels = count(
-        """frames WHERE split = 'train' AND id IN (SELECT frame FROM labels WHERE revision > ?)""",
-        max(json.loads(newest["revisions"]), default=0) if newest else 0,
-    )
-    if newest and count(f"{labelled} AND split = 'train'"):  # else there is nothing to train on
-        learnt = "revisions WHERE id IN (SELECT value FROM json_each(?))"
-        new_labels += count(
-            f"{learnt} AND frame NOT IN (SELECT frame FROM labels)", newest["revisions"]
-        )
+    new_labels = _new_labels(store)
     held_out = count("frame_states WHERE split != 'train' AND state IN ('pool', 'queued')")
 
     return Status(
@@ -139,6 +130,20 @@ def status(store: Store) -> Status:
         new_labels=new_labels,
         untrained_classes=store.fact(UNTRAINED_FACT) if model and not model["round"] else [],
         next=_next_step(store, frames, bool(new_labels and not elsewhere)),
+    )
+
+
+def _new_labels(store: Store) -> int:
+    """Not the current model's: a rejection or a rollback would start the same training again."""
+    query = "SELECT revision FROM labels JOIN frames ON id = frame WHERE split = 'train'"
+    if not (current := {revision for (revision,) in store.db.execute(query)}):
+        return 0  # there is nothing to train on
+    newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
+    changed = current.symmetric_difference(json.loads(newest["revisions"]) if newest else [])
+    return _count(
+        store,
+        "(SELECT DISTINCT frame FROM revisions WHERE id IN (SELECT value FROM json_each(?)))",
+        json.dumps(list(changed)),
     )
 
 
