@@ -455,6 +455,39 @@ def test_numbered_labels_do_not_reach_another_drive(workspace, tmp_path):
     assert "There are no labels for 7" in report.problems[0]
 
 
+@pytest.mark.parametrize(
+    ("system", "source", "target", "shift_m"),
+    [
+        ("vehicle", "lidar", "vehicle", 20),
+        ("vehicle", "vehicle", "lidar", -20),
+        ("world", "vehicle", "world", 20),
+        ("world", "world", "vehicle", -20),
+        ("world", "world", "lidar", -20),
+        ("undeclared", "undeclared", "lidar", -20),
+    ],
+)
+def test_an_openlabel_frames_own_transform_wins(
+    workspace, tmp_path, system, source, target, shift_m
+):
+    """The static poses would leave the box at 30 m."""
+
+    def ahead(x_m):
+        return {"quaternion": [0, 0, 0, 1], "translation": [x_m, 0, 0]}
+
+    root = (document := openlabel([30, 3, -1, 0, 0, 0, 4, 2, 1.5], system))["openlabel"]
+    root["coordinate_systems"] = {
+        "world": {"parent": ""},
+        "vehicle": {"parent": "world", "pose_wrt_parent": ahead(0)},
+        "lidar": {"parent": "vehicle", "pose_wrt_parent": ahead(0)},
+    }
+    if system == "undeclared":
+        del root["coordinate_systems"]
+    own = {"src": source, "dst": target, "transform_src_to_dst": ahead(shift_m)}
+    root["frames"]["0"]["frame_properties"]["transforms"] = {f"{source}_to_{target}": own}
+    workspace.add(data_set(tmp_path / "in", "lidar/7.npy", {"a.json": document}), labelled=True)
+    assert_same_boxes(only_label(workspace).geometry, [10, 3, -1, 4, 2, 1.5, 0])
+
+
 def test_openlabel_boxes_of_a_camera_that_has_no_pose(workspace, tmp_path):
     document = openlabel([1] * 9, "camera")
     del document["openlabel"]["coordinate_systems"]

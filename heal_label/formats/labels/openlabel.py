@@ -25,6 +25,8 @@ _LIDAR = "lidar"
 _NUMBERS = TypeAdapter(list[Number])
 
 type _Json = dict[str, Any]
+type _Step = tuple[str, str, _Json]
+"""Two coordinate systems, and the transform from the first to the second."""
 
 
 class Document:
@@ -110,34 +112,43 @@ class Document:
     ) -> Floats:
         systems = self._root.get("coordinate_systems", {})
         lidars = [lidar] if lidar else self._lidars
-        is_only_one = max(len(systems), len(lidars)) <= 1 and system not in self._other_sensors
-        if not system or [system] == lidars or is_only_one:
+        if not system or [system] == lidars:
+            return np.eye(4)
+        transforms = frame.get("frame_properties", {}).get("transforms", {}).values()
+        own = [(x["src"], x["dst"], x["transform_src_to_dst"]) for x in transforms]
+        static = [
+            (name, x.get("parent"), x["pose_wrt_parent"])
+            for name, x in systems.items()
+            if x.get("pose_wrt_parent")
+        ]
+        if len(lidars) == 1 and (found := _chain(system, lidars[0], own, static)) is not None:
+            return found
+        if max(len(systems), len(lidars)) <= 1 and system not in self._other_sensors:
             return np.eye(4)
         if len(lidars) != 1:
             raise HealLabelError(
                 f"{place} is given in {system!r}, and the file does not say which system the cloud "
                 "is in. Give each frame a stream of type lidar with the cloud's uri."
             )
-        steps = {
-            (name, x["parent"]): x["pose_wrt_parent"]
-            for name, x in systems.items()
-            if x.get("pose_wrt_parent")
-        } | {
-            (x["src"], x["dst"]): x["transform_src_to_dst"]
-            for x in frame.get("frame_properties", {}).get("transforms", {}).values()
-        }
-        reached = {lidars[0]: np.eye(4)}
-        for _ in steps:
-            for (origin, target), pose in steps.items():
-                if target in reached and origin not in reached:
-                    reached[origin] = reached[target] @ _matrix(pose)
-                elif origin in reached and target not in reached:
-                    reached[target] = reached[origin] @ np.linalg.inv(_matrix(pose))
-            if system in reached:
-                return reached[system]
         raise HealLabelError(
             f"{place}: no transform leads from {system!r} to {lidars[0]!r}. Add one."
         )
+
+
+def _chain(source: str, target: str, own: list[_Step], static: list[_Step]) -> Floats | None:
+    """From one system to another. A frame's own step beats a static one, in either direction."""
+    to_target = {target: np.eye(4)}
+    while source not in to_target:
+        for start, end, pose in (*own, *static):
+            if end in to_target and start not in to_target:
+                to_target[start] = to_target[end] @ _matrix(pose)
+                break
+            if start in to_target and end not in to_target:
+                to_target[end] = to_target[start] @ np.linalg.inv(_matrix(pose))
+                break
+        else:
+            return None
+    return to_target[source]
 
 
 def write(folder: Path, frames: Iterable[Outgoing]) -> None:
