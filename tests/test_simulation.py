@@ -18,7 +18,7 @@ from heal_label.simulation.plan import Point, read_curves, write_points
 from heal_label.simulation.run import Run
 from heal_label.simulation.summary import stages
 from heal_label.synthetic.recording import Recording
-from heal_label.workspace import labels
+from heal_label.workspace import labels, models
 from heal_label.workspace.store import Store
 
 QUICK = {"n": 2, "steps": 1}
@@ -196,6 +196,39 @@ def test_the_nuscenes_subset_keeps_logs_apart(tmp_path, monkeypatch):
 )
 def test_the_verdict_on_the_last_rounds(maps, spread, words):
     assert words in facts.verdict([10 * x for x in range(len(maps))], maps, spread)
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["recorded", "inferred"])
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ("train:49 back:0 train:47.3", "round added 2 frames, and -2.7"),
+        ("train:52 train:55 train:51 back:2", "2 rounds added 2 frames, and +5.0"),
+        ("train:52 train:51 back:1 train:56", "2 rounds added 3 frames, and +6.0"),
+        ("train:52 train:55 restart:56", "2 rounds added 2 frames, and +4.0"),
+        ("train:52 train:51 back:1 restart:56", "2 rounds added 3 frames, and +6.0"),
+        ("train:52 rejected:20 train:53", "2 rounds added 3 frames, and +3.0"),
+        ("train:52 rejected:20 back:2", "2 rounds added 2 frames, and -30.0"),
+        ("train:52 back:0", "It takes two judged rounds"),
+    ],
+)
+def test_the_verdict_follows_the_current_model(workspace, steps, words, is_recorded):
+    store = Store.open(workspace.root)
+    first = models.first(store)
+    detector = hl.load_detector(store.root / first.path, device="cpu")
+    models.set_metrics(store, first, models.Metrics(5, 50, {}))
+    for step, value in (x.split(":") for x in steps.split()):
+        if step == "back":
+            workspace.rollback(int(value))
+            continue
+        current, number = models.current(store), models.next_round(store)
+        metrics = models.Metrics(5, float(value), {}, float(value) - current.metrics.mean_ap)
+        origin = (first if step == "restart" else current).path
+        objection = "mean AP fell" if step == "rejected" else None
+        models.add(store, detector, number, origin, {}, [*range(number)], metrics, objection)
+    if not is_recorded:
+        store.db.execute("UPDATE models SET settings = '{}'")
+    assert words in facts.own_verdict(store)
 
 
 def test_the_report_of_a_real_round(studio, tmp_path, scenes, cli):

@@ -65,6 +65,7 @@ def work_by_round(store: Store) -> list[Work]:
 def rounds_so_far(store: Store) -> list[tuple[Point, int]]:
     """Each model that was judged, with the number of validation frames that it was judged on."""
     found, classes = [], store.settings.classes
+    kept = {x.round for x in models.lineage(store)}
     for model in models.every(store):
         if model.metrics and model.metrics.mean_ap is not None:
             counts = labels.box_counts(store, models.revisions_of(store, model))
@@ -76,22 +77,27 @@ def rounds_so_far(store: Store) -> list[tuple[Point, int]]:
                 model.metrics.mean_ap,
                 dict(zip(classes, map(int, counts), strict=True)),
                 in_3d_by_class_and_range(model.metrics.average_precisions),
-                problem=model.objection and f"It was not used, as its {model.objection}.",
+                problem=None if model.round in kept else _why_left_out(model),
             )
             found.append((point, model.metrics.frames))
     return found
 
 
+def _why_left_out(model: models.Model) -> str:
+    if model.objection:
+        return f"It was not used, as its {model.objection}."
+    return "It was rolled back, so the verdict leaves it out."
+
+
 def own_verdict(store: Store) -> str:
     """By each training's own comparison, since the validation frames grow from round to round."""
     frames, gains = [0], []
-    for model in models.every(store):
-        if not model.objection:
-            if model.metrics and model.metrics.gain is not None:
-                gains.append(model.metrics.gain)
-                frames.append(model.frames)
-            else:
-                frames, gains = [model.frames], []
+    for model in models.lineage(store):
+        if model.metrics and model.metrics.gain is not None:
+            gains.append(model.metrics.gain)
+            frames.append(model.frames)
+        else:
+            frames, gains = [model.frames], []
     return verdict(frames, list(itertools.accumulate(gains, initial=0.0)))
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 UNLABELLED = "unlabelled_frames"
 """The key of a recipe that lists the frames which its teacher has mined."""
+_REPLACES = "replaces_round"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,31 @@ def first(store: Store) -> Model | None:
 
 def every(store: Store) -> list[Model]:
     return _where(store, "TRUE")
+
+
+def lineage(store: Store) -> list[Model]:
+    """The current model, after the one that was current at its training, and so on back."""
+    by_round, line = {x.round: x for x in every(store)}, list[Model]()
+    query = "SELECT round, json_extract(settings, ?) FROM models"
+    recorded, model = dict(store.db.execute(query, [f"$.{_REPLACES}"])), current(store)
+    while model:
+        line.insert(0, model)
+        earlier = [x for x in by_round.values() if x.round < model.round]
+        model = by_round.get(recorded[model.round]) or _likeliest_replaced(model, earlier)
+    return line
+
+
+def _likeliest_replaced(model: Model, earlier: Sequence[Model]) -> Model | None:
+    """For a model from before that was recorded. Its origin tells, unless it was a restart."""
+    if tuned := [x for x in earlier if x.path == model.origin and x.round]:
+        return tuned[0]
+    compared: list[Model] = []
+    if (own := model.metrics) and own.mean_ap is not None and own.gain is not None:
+        before = own.mean_ap - own.gain
+        compared = [
+            x for x in earlier if x.metrics and math.isclose(x.metrics.mean_ap or 0, before)
+        ]
+    return next(reversed(compared or [x for x in earlier if not x.objection]), None)
 
 
 def of_round(store: Store, round_number: int) -> Model:
@@ -114,13 +140,15 @@ def add(
     path = f"models/round-{round_number}.safetensors"
     with store.new_file(path) as file:
         detector.save(file)
+    replaced = current(store)
+    made_with = {"recipe": recipe, _REPLACES: replaced and replaced.round}
     row = {
         "round": round_number,
         "path": path,
         "origin": origin,
         "region": region_text(detector.region),
         "second_view": detector.second_view.value,
-        "settings": json.dumps({**store.settings.model_dump(), "recipe": recipe}),
+        "settings": json.dumps(store.settings.model_dump() | made_with),
         "revisions": json.dumps(revisions),
         "metrics": metrics and json.dumps(asdict(metrics)),
         "objection": objection,
