@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import Future
 from contextlib import suppress
+from threading import Event
 
 import numpy as np
 import psutil
@@ -22,6 +23,7 @@ from heal_label.loop import spreading
 from heal_label.selection.strategies import BUILT_IN
 from heal_label.synthetic.recording import Recording
 from heal_label.workers import crew, machine
+from heal_label.workers.process import Process
 from heal_label.workspace import evidence, scorers, scores
 from heal_label.workspace.store import Store
 
@@ -87,9 +89,46 @@ def test_processes_give_the_same_scores_though_one_is_killed(pool, alone):
     assert not children(os.getpid(), "heal_label.workers.process")
 
 
-def test_a_plain_script_runs_once_and_its_workers_die_with_it(tmp_path):
+@pytest.fixture
+def launcher(tmp_path):
+    """It runs Python as its child, as the python.exe of a Windows venv does."""
+    path = tmp_path / "launcher"
+    path.write_text(
+        f"#!{sys.executable}\n"
+        "import subprocess, sys\n"
+        "sys.exit(subprocess.call([sys.executable, *sys.argv[1:]]))\n"
+    )
+    path.chmod(0o755)
+    return str(path)
+
+
+def assert_ended(processes):
+    deadline = time.monotonic() + 20
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+
+
+def test_a_worker_behind_a_launcher_works_and_can_be_stopped(launcher, monkeypatch):
+    monkeypatch.setattr(sys, "executable", launcher)
+    worker = Process(Event, 1)
+    assert worker.call("wait", 1.5).result() is False
+    both = children(os.getpid(), "heal_label.workers.process")
+    busy = worker.call("wait", 30)
+    worker.kill()
+    assert isinstance(busy.exception(10), crew.WorkerLostError)
+    worker.stop()
+    assert len(both) == 2
+    assert_ended(both)
+
+
+@pytest.mark.parametrize("has_launcher", [False, True])
+def test_a_plain_script_runs_once_and_its_workers_die_with_it(tmp_path, launcher, has_launcher):
     (script := tmp_path / "script.py").write_text(
-        "import time\n"
+        "import sys, time\n"
+        f"sys.executable = {launcher if has_launcher else sys.executable!r}\n"
         "from heal_label.workers.process import Process\n"
         "print('once', flush=True)\n"
         "from threading import Event\n"
@@ -100,13 +139,10 @@ def test_a_plain_script_runs_once_and_its_workers_die_with_it(tmp_path):
     )
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as parent:
         assert [parent.stdout.readline() for _ in range(2)] == ["once\n", "at work\n"]
-        (worker,) = children(parent.pid, "heal_label.workers.process")
+        workers = children(parent.pid, "heal_label.workers.process")
         parent.kill()
-    deadline = time.monotonic() + 20
-    with suppress(psutil.NoSuchProcess):
-        while worker.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
+        assert len(workers) == 1 + has_launcher
+        assert_ended(workers)
 
 
 def test_a_frame_that_has_gone_is_reported_and_spends_no_budget(workspace, recording, tmp_path):

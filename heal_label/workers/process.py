@@ -16,7 +16,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from heal_label.workers.crew import WorkerLostError
+
+# On Windows, writing to a closed pipe is a plain OSError.
+_LINE_CLOSED = OSError, EOFError, pickle.UnpicklingError
 
 
 class Process:
@@ -28,7 +33,9 @@ class Process:
             env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": imports},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            process_group=0,  # Ctrl-C is for the parent, which then stops it
+            # Ctrl-C is for the parent, which then stops it. Windows has its own way to say so.
+            process_group=0,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._line = ThreadPoolExecutor(1)
         self.ready: Future[None] = self._line.submit(self._ask, make)
@@ -37,12 +44,20 @@ class Process:
         return self._line.submit(self._ask, (method, arguments))
 
     def kill(self) -> None:
+        """With its children, since the `python` that was started may be only a launcher."""
+        family: list[psutil.Process] = []
+        if self._process.poll() is None:  # or its id may be another's by now
+            with suppress(psutil.Error):
+                family = psutil.Process(self._process.pid).children(recursive=True)
         self._process.kill()
+        for child in family:
+            with suppress(psutil.Error):
+                child.kill()
 
     def stop(self) -> None:
         self.kill()
         self._line.shutdown(cancel_futures=True)
-        with suppress(BrokenPipeError), self._process:
+        with suppress(OSError), self._process:
             pass
 
     def _ask(self, request: object) -> Any:
@@ -53,7 +68,7 @@ class Process:
             pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
             requests.flush()
             reply = pickle.load(replies)
-        except BrokenPipeError, EOFError, pickle.UnpicklingError:
+        except _LINE_CLOSED:
             raise WorkerLostError(
                 f"A worker's process has ended with status {self._process.wait()}, perhaps for "
                 "lack of memory. Use fewer; running this again goes on from what is stored."
@@ -66,7 +81,7 @@ class Process:
 def _serve() -> None:
     replies, resident = os.fdopen(os.dup(1), "wb"), None
     os.dup2(2, 1)  # or what a library prints would get among the replies
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(*_LINE_CLOSED):
         while request := pickle.load(sys.stdin.buffer):
             try:
                 if resident is None:
@@ -80,9 +95,12 @@ def _serve() -> None:
             replies.flush()
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
+def _end_with(owner_id: int) -> None:
+    """The owner need not be the parent: in a Windows venv, a launcher stands between them."""
+    with suppress(psutil.NoSuchProcess):
+        owner = psutil.Process(owner_id)
+        while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
     os._exit(0)
 
 
