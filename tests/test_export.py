@@ -1,6 +1,7 @@
 """Frames on their way out, and on their way back."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from heal_label.formats.clouds.reading import read_cloud
 from heal_label.formats.labels.finding import Finder
 from heal_label.formats.labels.names import WRITABLE
 from heal_label.loop.detectors import starter_weights
+from heal_label.workspace.store import Store
 
 CAR = [20, 3, -1, 4, 2, 1.5, 0.5]
 
@@ -163,6 +165,100 @@ def test_an_export_overwrites_only_its_own_untouched_files(cli, workspace, tmp_p
     corrected = write(tmp_path / "out/labels/a.txt", "corrected")
     assert "a.txt has changed since it was exported" in refusal(tmp_path / "out")
     assert corrected.read_text() == "corrected"
+
+
+def contents(folder):
+    return {x: x.read_bytes() for x in folder.rglob("*") if x.is_file()}
+
+
+def assert_refused(folder, cause, action, *arguments, **options):
+    before = contents(folder)
+    with pytest.raises(hl.HealLabelError, match=cause):
+        action(folder, *arguments, **options)
+    assert contents(folder) == before
+
+
+def unmark(workspace, *folders):
+    """As the first release left them."""
+    for path in (x / "heal-label-export.json" for x in folders):
+        listed = json.loads(path.read_text())
+        write(path, json.dumps({x: listed[x] for x in ("kind", "frames", "files")}))
+    with (store := Store.open(workspace.root)).db:
+        store.db.execute("DELETE FROM facts WHERE name = 'identity'")
+
+
+@pytest.mark.parametrize("is_marked", [True, False], ids=["marked", "unmarked"])
+class TestExportingAgain:
+    @pytest.fixture
+    def pair(self, workspace, tmp_path):
+        """Two workspaces with the same frames, and other labels."""
+        other = hl.Workspace.init(tmp_path / "other")
+        for each, box in ((workspace, CAR), (other, [9, *CAR[1:]])):
+            for seed, split in enumerate(["train", "val"]):
+                folder = one_frame(tmp_path / split, cloud(seed), box, split)
+                each.add(folder, labelled=True, split=split, mount=[0, 0, 1])
+            each.add(save(tmp_path / "pool.bin", cloud(2)))
+        return workspace, other
+
+    @pytest.mark.parametrize("name", WRITABLE)
+    def test_labels(self, pair, tmp_path, name, is_marked):
+        (workspace, other), out, val = pair, tmp_path / "out", tmp_path / "only val"
+        other.export(tmp_path / "its own", name)
+        workspace.export(out, name)
+        workspace.export(val, name, split="val")
+        if not is_marked:
+            unmark(workspace, out, val)
+            unmark(other)
+        assert_refused(out, "another workspace", other.export, name)
+        assert_refused(out, "other options", workspace.export, name, split="val")
+        assert_refused(val, "other options", workspace.export, name)
+        assert_refused(out, "other options", workspace.export, name, coordinates="workspace")
+        assert_refused(out, "other options", workspace.export, name, class_map={"Car": "Van"})
+        workspace.correct("train", hl.Boxes([[7, 0, 0, 4, 2, 1.5, 0]], ["Car"]))
+        moved = hl.Workspace.open(workspace.root.rename(tmp_path / "moved"))
+        assert moved.export(out, name).frames == 2
+        assert moved.export(val, name, split="val").frames == 1
+        assert exported(out, "train")[1].geometry[0, 0] == pytest.approx(7)
+
+    def test_views(self, pair, tmp_path, is_marked):
+        (workspace, other), out = pair, tmp_path / "out"
+        workspace.export_views(out, "mirror")
+        if not is_marked:
+            unmark(workspace, out)
+        assert_refused(out, "another workspace", other.export_views, "mirror")
+        assert_refused(out, "other options", workspace.export_views, "half-turn")
+        assert workspace.export_views(out, "mirror").frames == 1
+        (tmp_path / "pool.bin").unlink()
+        assert_refused(out, "is gone", workspace.export_views, "mirror")
+
+    def test_predictions(self, pair, tmp_path, is_marked):
+        (workspace, other), out = pair, tmp_path / "out"
+        workspace.export(out, predictions=True)
+        if not is_marked:
+            unmark(workspace, out)
+        assert_refused(out, "another workspace", other.export, predictions=True)
+        assert_refused(out, "other options", workspace.export, predictions=True, split="val")
+        assert workspace.export(out, predictions=True).frames == 1
+
+    def test_a_report(self, pair, tmp_path, is_marked):
+        (workspace, other), out = pair, tmp_path / "pages"
+        mine, ours = write(out / "mine.html", "<p>Mine"), workspace.report(out / "ours.html")
+        for page in [] if is_marked else [ours, workspace.report()]:
+            write(page, re.sub("<meta name=.generator.*\n", "", page.read_text()))
+        assert_refused(out, "mine.html exists", lambda _: workspace.report(mine))
+        assert_refused(out, "ours.html exists", lambda _: other.report(ours))
+        assert workspace.report(ours) == ours
+        assert hl.Workspace.open(workspace.root.rename(tmp_path / "moved")).report().exists()
+
+
+def test_the_copy_of_a_workspace_is_another_workspace(workspace, tmp_path):
+    workspace.add(one_frame(tmp_path / "in"), labelled=True)
+    workspace.export(tmp_path / "out")
+    workspace.report()
+    copy = hl.Workspace.open(shutil.copytree(workspace.root, tmp_path / "copy"))
+    assert_refused(tmp_path / "out", "another workspace", copy.export)
+    assert "copy: heal-label report" in copy.report().read_text()
+    assert workspace.export(tmp_path / "out").frames == 1
 
 
 def test_predictions_in_every_format(cli, workspace, scenes, tmp_path):

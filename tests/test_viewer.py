@@ -173,6 +173,16 @@ def test_a_screenshot_needs_no_display(workspace, kitti, tmp_path):
     assert count_of((230, 159, 0), scene) > 100  # the second view's orange
 
 
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_screenshot_replaces_only_an_earlier_one(workspace, tmp_path, suffix):
+    workspace.add(save(tmp_path / "a.bin", cloud()))
+    Image.new("RGB", (8, 8)).save(photo := tmp_path / f"photo{suffix}")
+    assert "exists already" in run(workspace, "--screenshot", photo).stderr
+    assert Image.open(photo).size == (8, 8)
+    for _ in range(2):
+        assert run(workspace, "--screenshot", tmp_path / f"out{suffix}").returncode == 0
+
+
 def test_what_the_machine_lacks_is_named(workspace, tmp_path):
     workspace.add(save(tmp_path / "a.bin", cloud()))
     picture = "--screenshot", tmp_path / "out.png"

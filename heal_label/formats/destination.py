@@ -1,9 +1,10 @@
-"""Filling a user's folder without overwriting anything that is theirs."""
+"""Writing where a user says, without overwriting anything that was made for another purpose."""
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,32 @@ from heal_label.formats.text import read_text
 MANIFEST = "heal-label-export.json"
 PARTIAL_LABELS = "partial labels"
 _STAGING = ".heal-label-partial"
+_HEAD_BYTES = 4096
+
+type Listing = list[dict[str, Any]]
+"""A description of each frame of an export."""
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """An export replaces only one that has all of this in common with it."""
+
+    kind: str
+    workspace: str
+    options: Mapping[str, object]
+    """By their names on the command line."""
 
 
 @contextmanager
-def filled(folder: Path, kind: str) -> Iterator[tuple[Path, list[dict[str, Any]]]]:
+def filled(
+    folder: Path, purpose: Purpose, is_its_own: Callable[[Listing], bool]
+) -> Iterator[tuple[Path, Listing]]:
     """A folder to write to, and a list to describe the frames in.
 
     The files then replace those of an earlier export, unless someone has changed them since.
+    `is_its_own` judges an earlier export that does not state its purpose.
     """
-    earlier = _earlier_files(folder, kind)
+    earlier = _earlier_files(folder, purpose, is_its_own)
     staging, frames = folder / _STAGING, list[dict[str, Any]]()
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
@@ -38,7 +56,7 @@ def filled(folder: Path, kind: str) -> Iterator[tuple[Path, list[dict[str, Any]]
             (folder / name).unlink()
         # First, so that whatever is in place after a kill is known to be ours.
         (staging / MANIFEST).write_text(
-            json.dumps({"kind": kind, "frames": frames, "files": written})
+            json.dumps(asdict(purpose) | {"frames": frames, "files": written})
         )
         for name in (MANIFEST, *written):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -47,25 +65,44 @@ def filled(folder: Path, kind: str) -> Iterator[tuple[Path, list[dict[str, Any]]
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def head_of(path: Path) -> bytes:
+    """The start of a file, where ours say who made them. Empty if there is nothing to lose."""
+    if not path.exists():
+        return b""
+    if not path.is_file():
+        raise HealLabelError(f"{path} exists already, and is not a file. Name a new file.")
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
 def is_in_partial_export(place: Path) -> bool:
-    return any(_manifest(x)[0].endswith(PARTIAL_LABELS) for x in (place, *place.parents[:3]))
+    manifests = filter(None, map(_manifest, (place, *place.parents[:3])))
+    return any(x.purpose.kind.endswith(PARTIAL_LABELS) for x in manifests)
 
 
-def _manifest(folder: Path) -> tuple[str, dict[str, list[int]]]:
-    """The kind of export that a folder holds, if any, and its files' stamps."""
+@dataclass(frozen=True)
+class _Manifest:
+    purpose: Purpose
+    frames: Listing
+    stamps: dict[str, list[int]]
+
+
+def _manifest(folder: Path) -> _Manifest | None:
     if not (path := folder / MANIFEST).is_file():
-        return "", {}
+        return None
     with parsing(path, "the list of an export"):
-        manifest = json.loads(read_text(path, limits.COLLECTION_BYTES))
-        return str(manifest["kind"]), dict(manifest["files"])
+        stated = json.loads(read_text(path, limits.COLLECTION_BYTES))
+        workspace, options = stated.get("workspace", ""), dict(stated.get("options", {}))
+        purpose = Purpose(str(stated["kind"]), workspace, options)
+        return _Manifest(purpose, stated.get("frames", []), dict(stated["files"]))
 
 
-def _earlier_files(folder: Path, kind: str) -> set[str]:
-    earlier_kind, stamps = _manifest(folder)
-    if not earlier_kind:
+def _earlier_files(
+    folder: Path, purpose: Purpose, is_its_own: Callable[[Listing], bool]
+) -> set[str]:
+    if not (manifest := _manifest(folder)):
         return set()
-    if earlier_kind != kind:
-        raise HealLabelError(f"{folder} holds an export of {earlier_kind}. Name a new folder.")
+    stamps = manifest.stamps
     # Taken from the folder, not from the list, which could name any file anywhere.
     present = {name: stamp for name, stamp in _stamps(folder).items() if name in stamps}
     if edited := [name for name, stamp in present.items() if stamp != stamps[name]]:
@@ -73,7 +110,28 @@ def _earlier_files(folder: Path, kind: str) -> set[str]:
             f"{folder / edited[0]} has changed since it was exported, and would be overwritten. "
             "Name a new folder."
         )
+    if present and (other := _other_purpose(manifest, purpose, is_its_own)):
+        raise HealLabelError(
+            f"{folder} holds an export {other}. Name a new folder, or delete that export first."
+        )
     return set(present)
+
+
+def _other_purpose(
+    manifest: _Manifest, purpose: Purpose, is_its_own: Callable[[Listing], bool]
+) -> str | None:
+    earlier = manifest.purpose
+    if earlier.kind != purpose.kind:
+        return f"of {earlier.kind}"
+    if not earlier.workspace:
+        with suppress(HealLabelError, OSError, KeyError):  # some of it has gone
+            if is_its_own(manifest.frames):
+                return None
+        return "that may be from another workspace, or made with other options"
+    if earlier.workspace != purpose.workspace:
+        return "from another workspace"
+    changed = [name for name, x in purpose.options.items() if earlier.options.get(name) != x]
+    return f"that was made with other options ({', '.join(changed)})" if changed else None
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:

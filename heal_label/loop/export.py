@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds.cloud import Cloud
-from heal_label.formats.destination import PARTIAL_LABELS, filled
+from heal_label.formats.destination import PARTIAL_LABELS, Listing, Purpose, filled
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
 from heal_label.formats.name_lists import write_image_sets
+from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.loop import detectors, views
+from heal_label.loop import detectors, unmarked_exports, views
 from heal_label.loop.assessment import confident
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
@@ -63,7 +64,7 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     )
     writer, names, frame_of_cloud = WRITERS[options.format], exports.names(store), {}
 
-    def outgoing(listing: list[dict[str, Any]]) -> Iterator[Outgoing]:
+    def outgoing(listing: Listing) -> Iterator[Outgoing]:
         for frame in (frames.get(store, x) for x in progress(frame_ids, "Exporting")):
             try:
                 ready, revision = _prepared(store, frame, names[frame.id], content, writer, options)
@@ -87,13 +88,29 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
         exports.remember_clouds(store, frame_of_cloud, options.coordinates == "workspace")
         exports.remember_partial(store, frame_of_cloud.values() if options.partial else [])
 
-    kind = "predictions" if options.predictions else PARTIAL_LABELS if options.partial else "labels"
-    with filled(folder, f"{options.format} {kind}") as (staging, listing):
+    def is_its_own(listing: Listing) -> bool:
+        if options.predictions:
+            return unmarked_exports.holds_predictions(store, options.split, listing)
+        return unmarked_exports.holds_labels(
+            store, folder, options.split, options.partial, partial(_cuboids, options), listing
+        )
+
+    with filled(folder, _purpose(store, options), is_its_own) as (staging, listing):
         writer.write(staging, outgoing(listing))
         write_image_sets(
             staging, {x: [y["name"] for y in listing if y["split"] == x] for x in _SPLITS}
         )
     return report
+
+
+def _purpose(store: Store, options: Options) -> Purpose:
+    kind = "predictions" if options.predictions else PARTIAL_LABELS if options.partial else "labels"
+    given = {
+        "--split": options.split,
+        "--coordinates": options.coordinates,
+        "--map": dict(options.class_map),
+    }
+    return Purpose(f"{options.format} {kind}", exports.workspace_id(store), given)
 
 
 def _labels(
@@ -155,14 +172,11 @@ def _prepared(
     cloud, camera = frames.load_cloud(store, frame), cameras.find(store, frame.id)
     points = frames.points_of(store, frame, cloud)
     revision = content(frame, points)
-    renamed = map(ClassNames([], options.class_map), revision.boxes.labels.tolist())
-    cuboids = replace(Cuboids.of(revision.boxes), labels=list(renamed))
+    cuboids = _cuboids(options, frame, revision.boxes)
 
     values = cloud.values.copy()
     if options.coordinates == "workspace":
         values, camera = points.copy(), camera and camera.moved(frame.placement)
-    elif frame.placement is not None:
-        cuboids = cuboids.moved(np.linalg.inv(frame.placement))
     values[:, 3] = (points if writer.is_for_training else cloud.values)[:, 3]
     if not options.predictions:  # what nobody was shown must not pass as background
         region, geometry = revision.region, revision.boxes.geometry
@@ -174,3 +188,11 @@ def _prepared(
     ready = Outgoing(name, values, cuboids, options.predictions, camera, revision.image_notes)
     writer.require_writable(ready)
     return ready, revision
+
+
+def _cuboids(options: Options, frame: Frame, boxes: Boxes) -> Cuboids:
+    renamed = map(ClassNames([], options.class_map), boxes.labels.tolist())
+    cuboids = replace(Cuboids.of(boxes), labels=list(renamed))
+    if options.coordinates == "workspace" or frame.placement is None:
+        return cuboids
+    return cuboids.moved(np.linalg.inv(frame.placement))

@@ -3,6 +3,7 @@
 import uuid
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from heal_label.arrays import Points
 from heal_label.detection.detector import SecondView, Views
 from heal_label.errors import HealLabelError
-from heal_label.formats.destination import filled
+from heal_label.formats.destination import Purpose, filled
 from heal_label.formats.files import write_bytes
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.finding import Finder
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.motion import Motion
-from heal_label.loop import detectors
+from heal_label.loop import detectors, unmarked_exports
 from heal_label.loop.assessment import Outcome, Scan, assessment_of
 from heal_label.loop.reports import Exported
 from heal_label.progress import Progress
@@ -35,7 +36,9 @@ def export_views(store: Store, folder: Path, second_view: str, progress: Progres
     report, model_region = Exported(str(folder)), detectors.region(store)
     if not (frame_ids := _unlabelled(store)):
         raise HealLabelError("There are no unlabelled frames. Add some: heal-label add PATH")
-    with filled(folder, "views") as (staging, listing):
+    purpose = Purpose("views", exports.workspace_id(store), {"--second-view": second_view})
+    is_its_own = partial(unmarked_exports.holds_views, store, folder, motion)
+    with filled(folder, purpose, is_its_own) as (staging, listing):
         for frame in (frames.get(store, x) for x in progress(frame_ids, "Exporting")):
             try:
                 points = frames.load_points_within(store, frame, frame.region_within(model_region))
@@ -46,6 +49,8 @@ def export_views(store: Store, folder: Path, second_view: str, progress: Progres
                 write_bytes(staging / view / f"{names[frame.id]}.bin", seen.tobytes())
             listing.append({"name": names[frame.id], "frame": frame.id, "path": frame.path})
             report.frames += 1
+        if not listing:  # or nothing would take the place of the earlier export
+            raise HealLabelError("\n".join(report.problems))
     with store.db:
         exports.fix_view_names(store, names, are_exported=True)
     return report

@@ -1,7 +1,9 @@
 """The page, with every picture in it."""
 
 import base64
+import html
 import io
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,6 +13,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from heal_label.errors import HealLabelError
+from heal_label.formats.destination import head_of
 from heal_label.formats.files import replacing
 from heal_label.loop import detectors
 from heal_label.loop.assessment import compare_views
@@ -23,13 +26,15 @@ from heal_label.selection.explanation import Conflict
 from heal_label.simulation.plan import FOLDER, LATEST_FACT, Curves, read_curves
 from heal_label.simulation.summary import Stage, stages
 from heal_label.templates import TEMPLATES
-from heal_label.workspace import evidence, frames, labels, overview, scores, tasks
+from heal_label.workspace import evidence, exports, frames, labels, overview, scores, tasks
 from heal_label.workspace.store import Store
 
 _PICTURES, _CANDIDATES, _CONFLICTS = 6, 300, 3
 
 
 def write_report(store: Store, path: Path) -> None:
+    workspace_id = exports.workspace_id(store)
+    _require_replaceable(store, path, workspace_id)
     classes, judged = store.settings.classes, facts.rounds_so_far(store)
     own: Curves = {"This workspace": [point for point, _ in judged]} if judged else {}
     latest = store.fact(LATEST_FACT)
@@ -49,6 +54,7 @@ def write_report(store: Store, path: Path) -> None:
     )
     page = templates.get_template("report.html").render(
         name=store.root.name,
+        workspace_id=workspace_id,
         status=overview.status(store),
         classes=classes,
         own=_section(own, classes),
@@ -63,6 +69,19 @@ def write_report(store: Store, path: Path) -> None:
     )
     with replacing(path) as file:
         file.write_text(page, "utf-8")
+
+
+def _require_replaceable(store: Store, path: Path, workspace_id: str) -> None:
+    if not (head := head_of(path).decode(errors="replace")) or workspace_id in head:
+        return
+    if title := re.search("<title>(.*): heal-label report</title>", head):
+        # The first release's reports have only the workspace's name to tell them by.
+        has_our_name = html.unescape(title[1]) == store.root.name and 'name="generator"' not in head
+        if has_our_name or path.resolve().parent == store.root:
+            return
+    raise HealLabelError(
+        f"{path} exists already, and is not a report of this workspace. Name a new file."
+    )
 
 
 def _section(curves: Curves, classes: Sequence[str]) -> dict[str, object] | None:

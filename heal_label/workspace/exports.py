@@ -1,15 +1,49 @@
-"""How frames are known outside the workspace: by a name of their own, and by an exported cloud."""
+"""How a workspace and its frames are known outside it: by id, by name and by exported cloud."""
 
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from heal_label.formats.files import folded
 from heal_label.workspace import frames
 from heal_label.workspace.frames import Frame
-from heal_label.workspace.store import Store
+from heal_label.workspace.store import DATABASE_NAME, Store
 
-_PARTIAL_FACT = "exported_as_partial"
+_PARTIAL_FACT, _IDENTITY_FACT = "exported_as_partial", "identity"
+
+
+def workspace_id(store: Store) -> str:
+    """It marks what this workspace writes. A moved workspace keeps it, and a copy gets another."""
+    if (known := store.fact(_IDENTITY_FACT)) and known["root"] == str(store.root):
+        return str(known["id"])
+    with store.transaction():
+        known = store.fact(_IDENTITY_FACT)
+        if not known or _is_another(store, Path(known["root"])):
+            has_exported = store.fact(_PARTIAL_FACT) is not None or bool(view_names(store))
+            known = {"id": uuid.uuid4().hex, "has_unmarked": has_exported}
+        store.set_fact(_IDENTITY_FACT, known | {"root": str(store.root)})
+    return str(known["id"])
+
+
+def _is_another(store: Store, root: Path) -> bool:
+    return (root / DATABASE_NAME).exists() and not root.samefile(store.root)
+
+
+def has_unmarked(store: Store) -> bool:
+    """Whether it had exported anything before it got its `workspace_id`."""
+    return bool(store.fact(_IDENTITY_FACT)["has_unmarked"])
+
+
+def splits_labelled_by(store: Store, time_s: float, is_partial: bool) -> set[str]:
+    rows = store.db.execute(
+        """SELECT DISTINCT split FROM labels
+        JOIN revisions ON revisions.id = revision JOIN frames ON frames.id = labels.frame
+        WHERE is_partial = ? AND created_at <= datetime(?, 'unixepoch')""",
+        [is_partial, time_s],
+    )
+    return {split for (split,) in rows}
 
 
 def names(store: Store) -> dict[str, str]:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from open3d.visualization import rendering
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
+from heal_label.errors import HealLabelError
+from heal_label.formats.destination import head_of
 from heal_label.formats.files import replacing
 from heal_label.integrations.viewer.stage import Stage
 from heal_label.rendering.pen import GLOW_COLOUR, font
@@ -14,6 +16,7 @@ from heal_label.review import drawing, wording
 from heal_label.review.controls import Controls
 from heal_label.review.legend import draw_legend
 from heal_label.review.session import Session
+from heal_label.workspace import exports
 
 _SCENE_PX, _PANEL_PX, _TEXT_PX = (1140, 860), 460, 16
 _PANEL_COLOUR, _TEXT_COLOUR = (32, 35, 42), (220, 224, 232)
@@ -22,6 +25,11 @@ _LINE_LENGTH = 52
 
 def save_screenshot(controls: Controls, path: Path) -> None:
     session, display, case = controls.session, controls.display, controls.session.case
+    mark = f"heal-label, workspace {exports.workspace_id(session.store)}"
+    if (head := head_of(path)) and mark.encode() not in head:
+        raise HealLabelError(
+            f"{path} exists already, and is not a screenshot of this workspace. Name a new file."
+        )
     display.resize(_SCENE_PX)
     controls.show_scene(at_once=True)
     renderer = rendering.OffscreenRenderer(*_SCENE_PX)
@@ -34,8 +42,9 @@ def save_screenshot(controls: Controls, path: Path) -> None:
     picture.paste(scene)
     picture.paste(legend, (0, scene.height))
     picture.paste(_panel(session, picture.height), (scene.width, 0))
+    (notes := PngImagePlugin.PngInfo()).add_text("Software", mark)
     with replacing(path) as partial:
-        picture.save(partial)
+        picture.save(partial, pnginfo=notes, comment=mark)  # for PNG, and for JPEG
 
 
 def _panel(session: Session, height_px: int) -> Image.Image:
