@@ -18,7 +18,7 @@ test: $(INSTALLED)
 
 # On a GPU if there is one, and else in Triton's interpreter.
 test-gpu: $(INSTALLED)
-	TEST_GPU=1 $(BIN)/pytest tests/test_kernels.py tests/test_gpu_path.py tests/test_pv_rcnn_golden.py
+	TEST_GPU=1 $(BIN)/pytest $(addprefix tests/test_,kernels.py gpu_path.py devices.py pv_rcnn_golden.py)
 
 # mypy cannot follow setup.cfg's package map, so it reads a copy laid out as the wheel is.
 lint: $(INSTALLED)

@@ -73,6 +73,13 @@ def test_the_labels_come_back_with_no_backup_made_by_hand(cli, workspace, scenes
     assert "Exported 6 frames" in cli(*export).stdout
 
 
+def test_a_restored_workspace_still_knows_its_exports(workspace, scenes, tmp_path):
+    workspace.add(scenes, labelled=True)
+    workspace.export(tmp_path / "out")
+    hl.Workspace.restore(workspace.root)
+    assert workspace.export(tmp_path / "out").frames == 6
+
+
 def test_each_round_is_backed_up_and_only_a_few_are_kept(workspace, scenes):
     workspace.add(scenes / "velodyne/000000.bin", labelled=True)
     for _ in range(4):

@@ -13,7 +13,6 @@ from heal_label.formats.clouds.reading import read_cloud
 from heal_label.formats.labels.finding import Finder
 from heal_label.formats.labels.names import WRITABLE
 from heal_label.loop.detectors import starter_weights
-from heal_label.workspace.store import Store
 
 CAR = [20, 3, -1, 4, 2, 1.5, 0.5]
 
@@ -183,8 +182,7 @@ def unmark(workspace, *folders):
     for path in (x / "heal-label-export.json" for x in folders):
         listed = json.loads(path.read_text())
         write(path, json.dumps({x: listed[x] for x in ("kind", "frames", "files")}))
-    with (store := Store.open(workspace.root)).db:
-        store.db.execute("DELETE FROM facts WHERE name = 'identity'")
+    (workspace.root / "identity.json").unlink()
 
 
 @pytest.mark.parametrize("is_marked", [True, False], ids=["marked", "unmarked"])

@@ -12,12 +12,14 @@ import pytest
 import torch
 
 import heal_label as hl
+from heal_label.detection.detector import Recipe
+from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn.config import ProposalRule
-from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.detection.pv_rcnn.inference import Inference
 from heal_label.detection.pv_rcnn.objective import Objective
+from heal_label.detection.training import train
 from heal_label.loop.detectors import starter_weights
-from heal_label.loop.doctor import require_agreement
+from heal_label.progress import silent
 from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
 
 
@@ -91,6 +93,23 @@ def test_batches_shrink_until_they_fit_in_memory(network, examples):
         inference.find(clouds)
 
 
+def test_a_training_step_is_split_until_it_fits_in_memory():
+    def trained(room):
+        def loss_of(bank, batch, random):
+            if len(batch) > room:
+                raise torch.OutOfMemoryError
+            return (layer(torch.tensor(batch)[:, None]) - 1).square().mean()
+
+        torch.manual_seed(0)
+        layer, lessons = torch.nn.Linear(1, 1), Lessons([float(x) for x in range(5)])
+        train(layer, loss_of, lessons, Recipe(9, 0.1, batch_size=5), silent, None)
+        return layer.state_dict()
+
+    torch.testing.assert_close(trained(room=2), trained(room=5))
+    with pytest.raises(hl.HealLabelError, match="does not fit in the GPU's memory"):
+        trained(room=0)
+
+
 def test_half_precision_changes_little_and_is_given_up_if_it_overflows(network, examples, gpu):
     def both_ways(network):
         inference = Inference(network.to(gpu))
@@ -110,15 +129,9 @@ def test_half_precision_changes_little_and_is_given_up_if_it_overflows(network, 
     assert_same(*both_ways(loud))
 
 
-def test_doctor_tells_whether_a_gpu_finds_what_the_cpu_does(gpu):
-    on_cpu = hl.load_detector(starter_weights("kitti-small"), device="cpu")
-    require_agreement(on_cpu.maker()(gpu), on_cpu)
-    with pytest.raises(hl.HealLabelError, match="other boxes"):
-        require_agreement(PvRcnn.untrained(on_cpu.network.config, 0, gpu), on_cpu)
-
-
 @pytest.mark.usefixtures("gpu")
 def test_every_kernel_compiles_for_an_h100_and_nothing_waits_for_the_device():
     environment = os.environ | {"TRITON_INTERPRET": "0"}
-    compiled = subprocess.check_output([sys.executable, gpu_path.__file__], env=environment)
+    command = [sys.executable, "-W", "error:TRITON", gpu_path.__file__]
+    compiled = subprocess.check_output(command, env=environment)
     assert compiled.split() == [b"_convolve", b"_farthest", b"_pool", b"_query", b"_suppress"]

@@ -180,13 +180,6 @@ def test_workers_keep_to_a_containers_limits(tmp_path, monkeypatch):
         assert machine.room_for_workers(["cpu"]) == room
 
 
-def test_a_gpu_that_triton_cannot_use_is_passed_over_with_the_reason(monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.warns(UserWarning, match="a C compiler"):
-        assert machine.usable_device("auto").type == "cpu"
-
-
 class TestCrew:
     class Worker:
         """Answers at once, and dies of a job that is None."""

@@ -21,6 +21,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from heal_label.detection.devices import usable_devices
 from heal_label.detection.learner import Learner, Step
 from heal_label.detection.pasting import Bank
 from heal_label.errors import HealLabelError
@@ -36,7 +37,8 @@ def team_of(learner: Learner, size: int) -> Iterator[Learner | Team]:
         yield learner
         return
     devices = _devices(next(learner.parameters()).device, size)
-    os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # the loopback one
+    if os.name == "posix":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))  # the loopback one
     torch.save(learner, packed := io.BytesIO())
     with ExitStack() as stack:
         meeting = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
@@ -139,8 +141,9 @@ def _unpacked(learner: bytes, device: str) -> _Member:
 def _devices(own: torch.device, size: int) -> list[str]:
     if own.type == "cpu":
         return ["cpu"] * size
-    if size > (count := torch.cuda.device_count()):
+    gpus = list(dict.fromkeys([str(own), *usable_devices("cuda")]))
+    if size > len(gpus):
         raise HealLabelError(
-            f"training.processes is {size}, and PyTorch sees {count} GPU. Lower it."
+            f"training.processes is {size}, but the number of usable GPUs is {len(gpus)}. Lower it."
         )
-    return [f"cuda:{(own.index + rank) % count}" for rank in range(size)]
+    return gpus[:size]

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from heal_label.detection.detector import TRAINING, Recipe
 from heal_label.detection.learner import Learner, Loss, Step, require_finite
 from heal_label.detection.lessons import Lessons
 from heal_label.detection.team import team_of
-from heal_label.errors import TrainingError
+from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.files import replacing
 from heal_label.progress import Progress
 
@@ -76,7 +77,11 @@ def train(
 
     network.train()
     saved_at_s = at.seconds
-    with torch.random.fork_rng(devices=[]), team_of(learner, recipe.processes) as team:
+    with (
+        _memory_explained(recipe),
+        torch.random.fork_rng(devices=[]),
+        team_of(learner, recipe.processes) as team,
+    ):
         for tick in progress(range(int(ticks_done()), ticks), TRAINING):
             while ticks_done() < tick + 1:
                 started = time.monotonic()
@@ -99,6 +104,20 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@contextmanager
+def _memory_explained(recipe: Recipe) -> Iterator[None]:
+    """It is no `TrainingError`, which would discard the snapshot."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        # A single process has already tried one frame at a time.
+        can_shrink = recipe.processes > 1 and recipe.batch_size > 1
+        remedy = "Lower training.batch_size, free some" if can_shrink else "Free some"
+        raise HealLabelError(
+            f"Training does not fit in the GPU's memory. {remedy}, or set device to 'cpu'."
+        ) from None
 
 
 def _one_cycle(done: float) -> float:

@@ -9,17 +9,14 @@ from functools import partial
 import numpy as np
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import Detector, Inspectable
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.ground import GROUND_M
 from heal_label.geometry.levelling import Stance, find_stance
-from heal_label.geometry.overlap import iou_3d
 from heal_label.loop import detectors, project
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
 from heal_label.selection.orders import spread_out
-from heal_label.synthetic.street import street_scene
 from heal_label.workspace import backups, frames, models, sources
 from heal_label.workspace.store import Store, damage_explained
 
@@ -28,7 +25,6 @@ _MIN_FREE_BYTES = 2**30
 _USUAL_REACH_M = 3, 300  # of nine points in ten
 _MAX_TILT_DEG, _OTHER_AXIS_DEG, _MAX_GROUND_OFFSET_M = 4, 60, 0.4
 _MIN_INSIDE = 0.25
-_BOXES_COMPARED, _SAME_BOX_IOU = 10, 0.95
 
 
 def examine(store: Store, connect: Callable[[], AnnotationTool]) -> Diagnosis:
@@ -58,30 +54,15 @@ def _disk(store: Store) -> str:
 
 
 def _model(store: Store) -> str:
-    from heal_label.workers.machine import usable_device
+    from heal_label.detection.devices import forget_checks, usable_devices
 
-    device = usable_device(store.settings.device)
+    forget_checks()  # a driver may have been mended since
+    devices = usable_devices(store.settings.device)
+    where = "the CPU" if devices == ("cpu",) else f"{', '.join(devices)}, which agrees with the CPU"
     if not (model := models.current(store)):
-        return f"There is no model yet. It will run on {device}."
-    detector = detectors.load_model(store, model)
-    if device.type == "cpu" or not isinstance(detector, Inspectable):
-        return f"{model.path} loads on {device}."
-    require_agreement(detector, detector.maker()("cpu"))
-    return f"{model.path} finds the same on {device} as on the CPU."
-
-
-def require_agreement(on_gpu: Detector, on_cpu: Detector) -> None:
-    points = street_scene([0, 0]).points
-    try:
-        ours, theirs = on_gpu.detect(points), on_cpu.detect(points)[:_BOXES_COMPARED]
-    except Exception as error:  # Triton's have no common base
-        raise HealLabelError(
-            f"The GPU's kernels do not run: {error!r}. Set device to 'cpu'."
-        ) from error
-    # Rounding may tip one of NMS's choices.
-    is_found = iou_3d(theirs.geometry, ours.geometry).max(1, initial=0) > _SAME_BOX_IOU
-    if (~is_found).sum() > 1:
-        raise HealLabelError("The GPU finds other boxes than the CPU. Set device to 'cpu'.")
+        return f"There is no model yet. It will run on {where}."
+    detectors.load_model(store, model)
+    return f"{model.path} loads on {where}."
 
 
 def _cluster(store: Store) -> str:

@@ -44,6 +44,10 @@ def init(
     if checkpoint and not useful:
         raise HealLabelError(f"{checkpoint} knows only {', '.join(known)}. Name one in --classes.")
 
+    values, copy = read_yaml(Path(preset)) if is_yaml(preset) else None, root / MODEL_YAML
+    if values and copy.exists() and read_yaml(copy) != values:
+        raise HealLabelError(f"{copy} would be overwritten. Name another folder with -w.")
+
     root.mkdir(parents=True, exist_ok=True)
     store = Store(root, chosen)
     with store.exclusive():
@@ -57,8 +61,7 @@ def init(
             store.set_fact(UNTRAINED_FACT, untrained)
             origin = checkpoint.name if checkpoint else "starter weights"
             models.add(store, detector, 0, origin)
-        if is_yaml(preset):
-            values = read_yaml(Path(preset))
+        if values and not copy.exists():
             with store.new_file(MODEL_YAML) as file, file.open("w", encoding="utf-8") as stream:
                 yaml.safe_dump(values, stream, sort_keys=False, default_flow_style=None)
         with store.new_file(settings.FILE_NAME) as file:

@@ -21,7 +21,7 @@ class Added:
     completed: int = 0
     """Frames whose label had been partial."""
     reserved: int = 0
-    """Of the new frames without labels, those that were set aside for validation."""
+    """Frames without labels that this `add` has set aside for validation."""
     labelled_in_gaps: int = 0
     """All the workspace's labelled frames that lie too near a reserved one to be trained on."""
     picked_from_validation: int = 0

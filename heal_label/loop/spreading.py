@@ -8,6 +8,7 @@ from itertools import batched
 from typing import Protocol
 
 from heal_label.detection.detector import Inspectable
+from heal_label.detection.devices import usable_devices
 from heal_label.loop.assessment import Assessor, Outcome, Scan
 from heal_label.workers import crew, machine
 from heal_label.workers.process import Process
@@ -37,7 +38,7 @@ def assessed(
                 jobs = ((x, is_screening) for x in batched(scans, _FRAMES_A_JOB))
                 yield from crew.results(hire, site.size, "assess", jobs)
                 return
-    is_batched = isinstance(detector, Inspectable) and machine.devices(settings.device) != ["cpu"]
+    is_batched = isinstance(detector, Inspectable) and usable_devices(settings.device) != ("cpu",)
     for batch in batched(scans, _FRAMES_A_JOB if is_batched else 1):
         yield assessor.assess(batch, is_screening)
 
@@ -56,7 +57,7 @@ def site_of(settings: Settings, most_workers: int) -> AbstractContextManager[Sit
 
 class _ThisMachine:
     def __init__(self, device: str, wanted: int, most: int) -> None:
-        self._devices = machine.devices(device)
+        self._devices = usable_devices(device)
         self.size = min(wanted or machine.room_for_workers(self._devices), most)
 
     def hire(self, make: Callable[[str], object], place: int) -> crew.Worker:

@@ -1,11 +1,8 @@
 """This machine's cores and GPUs, and how workers share them."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import numba
@@ -13,7 +10,6 @@ import psutil
 import torch
 
 import heal_label.jit  # noqa: F401  (it chooses numba's threads, which asking for them starts)
-from heal_label.errors import HealLabelError
 
 WORKERS_A_GPU = 4
 """While one of them reads or explains, the others keep the GPU at work."""
@@ -22,50 +18,12 @@ _BYTES_A_WORKER, _GPU_BYTES_A_WORKER = 2e9, 5e9
 _CGROUP = Path("/sys/fs/cgroup")
 
 
-def usable_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        if name == "cuda" and (obstacle := obstacle_to_gpus()):
-            warnings.warn(f"heal-label is using the CPU. {obstacle}", stacklevel=1)
-            name = "cpu"
-    try:
-        device = torch.empty(0, device=name).device
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise HealLabelError(
-            f"PyTorch cannot use the device {name!r} here. Set device to 'auto' or 'cpu'."
-        ) from error
-    if device.type not in ("cpu", "cuda"):
-        raise HealLabelError(f"There are no kernels for {name!r}. Set device to 'auto' or 'cpu'.")
-    if device.type == "cuda" and (obstacle := obstacle_to_gpus()):
-        raise HealLabelError(obstacle)
-    return device
-
-
-@cache
-def obstacle_to_gpus() -> str | None:
-    try:
-        import_module("triton").runtime.driver.active.get_current_target()
-    except Exception as error:  # it builds its launcher here, which can fail in many ways
-        return (
-            f"Triton cannot start: {error!r}. A GPU needs it, a C compiler and Python's headers. "
-            "Install those, or set device to 'cpu'."
-        )
-    return None
-
-
-def devices(name: str) -> list[str]:
-    """All that a setting allows: every GPU, unless it names one."""
-    if (device := usable_device(name)).type == "cpu" or ":" in name:
-        return [str(device)]
-    return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-
-
 def cores() -> int:
     """Those that this process may use."""
     return int(torch.get_num_threads())
 
 
-def room_for_workers(names: list[str]) -> int:
+def room_for_workers(names: Sequence[str]) -> int:
     """Within a container's limits, too, where it has any."""
     free_bytes, free_cores = psutil.virtual_memory().available, cores()
     with suppress(OSError, ValueError):  # no limit reads "max"

@@ -1,39 +1,48 @@
 """How a workspace and its frames are known outside it: by id, by name and by exported cloud."""
 
+import json
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from heal_label.formats.files import folded
 from heal_label.workspace import frames
 from heal_label.workspace.frames import Frame
-from heal_label.workspace.store import DATABASE_NAME, Store
+from heal_label.workspace.store import DATABASE_NAME, IDENTITY, Store
 
-_PARTIAL_FACT, _IDENTITY_FACT = "exported_as_partial", "identity"
+_PARTIAL_FACT = "exported_as_partial"
 
 
 def workspace_id(store: Store) -> str:
     """It marks what this workspace writes. A moved workspace keeps it, and a copy gets another."""
-    if (known := store.fact(_IDENTITY_FACT)) and known["root"] == str(store.root):
-        return str(known["id"])
-    with store.transaction():
-        known = store.fact(_IDENTITY_FACT)
-        if not known or _is_another(store, Path(known["root"])):
-            has_exported = store.fact(_PARTIAL_FACT) is not None or bool(view_names(store))
-            known = {"id": uuid.uuid4().hex, "has_unmarked": has_exported}
-        store.set_fact(_IDENTITY_FACT, known | {"root": str(store.root)})
-    return str(known["id"])
-
-
-def _is_another(store: Store, root: Path) -> bool:
-    return (root / DATABASE_NAME).exists() and not root.samefile(store.root)
+    return str(_identity(store)["id"])
 
 
 def has_unmarked(store: Store) -> bool:
     """Whether it had exported anything before it got its `workspace_id`."""
-    return bool(store.fact(_IDENTITY_FACT)["has_unmarked"])
+    return bool(_identity(store)["has_unmarked"])
+
+
+def _identity(store: Store) -> dict[str, Any]:
+    """In a file, so that it outlasts a restore of the database."""
+    known = {}
+    with suppress(FileNotFoundError, ValueError):
+        known = json.loads((store.root / IDENTITY).read_bytes())
+    if known.get("root") != str(store.root):
+        if not known or _is_another(store, Path(known["root"])):
+            has_exported = store.fact(_PARTIAL_FACT) is not None or bool(view_names(store))
+            known = {"id": uuid.uuid4().hex, "has_unmarked": has_exported}
+        with store.new_file(IDENTITY) as file:
+            file.write_text(json.dumps(known | {"root": str(store.root)}), "utf-8")
+    return known
+
+
+def _is_another(store: Store, root: Path) -> bool:
+    return (root / DATABASE_NAME).exists() and not root.samefile(store.root)
 
 
 def splits_labelled_by(store: Store, time_s: float, is_partial: bool) -> set[str]:

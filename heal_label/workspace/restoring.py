@@ -14,6 +14,7 @@ from heal_label.workspace.store import (
     DATABASE_NAME,
     FORMAT_VERSION,
     FRAMES,
+    IDENTITY,
     MODEL_YAML,
     PROJECT_LINK,
     Store,
@@ -21,7 +22,7 @@ from heal_label.workspace.store import (
     locked,
 )
 
-_OWN_FILES = settings.FILE_NAME, MODEL_YAML, PROJECT_LINK
+_OWN_FILES = settings.FILE_NAME, MODEL_YAML, PROJECT_LINK, IDENTITY
 """They may have been changed since the backup, so they are restored only where they are lacking."""
 _DATA_FILE = re.compile(rf"{FRAMES}/\w+\.npy|models/round-[\w-]+\.(safetensors|json)")
 

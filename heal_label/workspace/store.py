@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 """`templates/workspace/schema_N.sql` takes a database from version N - 1 to N."""
 
-DATABASE_NAME, MODEL_YAML, PROJECT_LINK = "heal-label.db", "model.yaml", "project.json"
+DATABASE_NAME, MODEL_YAML = "heal-label.db", "model.yaml"
+PROJECT_LINK, IDENTITY = "project.json", "identity.json"
 LABEL_STUDIO, SERVE = "label-studio", "serve"
 """These two folders hold passwords."""
 FRAMES, UNPACKED, UPLOADS, INBOX = "frames", "unpacked", "uploads", "inbox"

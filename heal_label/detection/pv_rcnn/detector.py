@@ -8,6 +8,7 @@ import torch
 
 from heal_label.arrays import Points
 from heal_label.detection.detector import Inspection, Recipe, SecondView
+from heal_label.detection.devices import usable_device
 from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
@@ -20,7 +21,6 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.ground import rise_above_ground
 from heal_label.geometry.region import Region
 from heal_label.progress import Progress, silent
-from heal_label.workers.machine import usable_device
 
 _GROUND_LAYER_M = 0.2
 

@@ -10,6 +10,7 @@ def launch(
     kernel: Any, grid: tuple[int, ...], out: Tensor, *arguments: Any, **options: Any
 ) -> None:
     """On the device of `out`, which is the kernel's first argument."""
+    options.setdefault("enable_fp_fusion", True)  # Triton's own default is about to change
     if out.numel():
         dense = (x.contiguous() if isinstance(x, Tensor) else x for x in arguments)
         with torch.cuda.device_of(out):
