@@ -1,20 +1,21 @@
-"""`demo --auto`, from a built wheel, outside the checkout."""
+"""`demo --auto`, from a built wheel, outside the checkout and on the newest Python."""
 
-import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
 import numpy as np
+from conftest import missing
+from uv import find_uv_bin
 
 from heal_label.integrations.label_studio.server import Login
 
 CHECKOUT = Path(__file__).parents[1]
+NEWEST_PYTHON = "3.15"
 
 
 def test_the_wheel_plays_two_rounds(tmp_path):
@@ -22,28 +23,18 @@ def test_the_wheel_plays_two_rounds(tmp_path):
     source = shutil.copytree(CHECKOUT, tmp_path / "source", ignore=unwanted)
     subprocess.run([sys.executable, "-m", "build", "--wheel", source], check=True)
     (wheel,) = (source / "dist").iterdir()
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    assert [x.name for x in (tmp_path / "site").iterdir() if x.suffix != ".dist-info"] == [
-        "heal_label"
-    ]
+    folders = {x.partition("/")[0] for x in zipfile.ZipFile(wheel).namelist()}
+    assert [x for x in folders if not x.endswith(".dist-info")] == ["heal_label"]
 
-    # -S leaves the editable install's hook unread, so only the dependencies come from here.
-    search_path = os.pathsep.join([str(tmp_path / "site"), sysconfig.get_path("purelib")])
-    demo = subprocess.run(
-        [
-            sys.executable,
-            "-S",
-            "-c",
-            "from heal_label.cli.main import main; main()",
-            "demo",
-            "--auto",
-        ],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": search_path},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    if run(find_uv_bin(), "venv", "--python", NEWEST_PYTHON, "venv").returncode:
+        missing(f"no Python {NEWEST_PYTHON}")
+    installed = run(find_uv_bin(), "pip", "install", "--python", "venv", wheel)
+    assert installed.returncode == 0, installed.stderr
+    demo = run(tmp_path / "venv/bin/heal-label", "demo", "--auto")
+    shutil.rmtree(tmp_path / "venv")  # 7 GB
     assert demo.returncode == 0, demo.stderr
     assert "Trained round 2 on 24 frames" in demo.stdout
     table = re.findall(r"^(?:Car|Pedestrian|Cyclist) +(\S+) +(\S+)$", demo.stdout, re.M)
