@@ -97,5 +97,5 @@ class Case:
 
     def photo(self, boxes: Boxes) -> Image.Image | None:
         with suppress(HealLabelError):  # the scan is still worth a look
-            return draw_photo(self.camera, boxes, self.classes, []) if self.camera else None
+            return self.camera and draw_photo(self.camera, boxes, self.classes, is_numbered=True)
         return None

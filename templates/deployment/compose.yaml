@@ -7,12 +7,12 @@ services:
     build:
       context: ../..
       dockerfile_inline: |
-        FROM python:3.11-slim
-        COPY README.md pyproject.toml setup.cfg constraints.txt /source/
+        FROM python:3.14-slim
+        COPY README.md pyproject.toml setup.cfg requirements.txt /source/
         COPY heal_label /source/heal_label
         COPY integrations /source/integrations
         COPY templates /source/templates
-        RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
+        RUN pip install --no-cache-dir --constraint /source/requirements.txt /source
         RUN useradd --create-home heal && install --directory --owner heal /workspace
         USER heal
         RUN python -m heal_label.integrations.label_studio.installation
