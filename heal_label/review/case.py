@@ -97,5 +97,6 @@ class Case:
 
     def photo(self, boxes: Boxes) -> Image.Image | None:
         with suppress(HealLabelError):  # the scan is still worth a look
-            return self.camera and draw_photo(self.camera, boxes, self.classes, is_numbered=True)
+            if self.camera:
+                return draw_photo(self.camera, boxes, self.classes, is_numbered=True)
         return None
