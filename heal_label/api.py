@@ -368,7 +368,7 @@ class Workspace:
         from heal_label.workspace.restoring import back_up
 
         with failures_explained(self.root):
-            path = back_up(self._store, Path(out) if out else None)
+            path = back_up(self._store, out)
             return reports.BackedUp(str(path), backups.label_count(self._store.db))
 
     @staticmethod

@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,9 +59,10 @@ def saved_copy(workspace, tmp_path):
         damage,
         lambda path: path.write_bytes(b"no database" * 999),
         lambda path: path.write_bytes(path.read_bytes()[:9000]),
+        lambda path: path.write_bytes(path.read_bytes().replace(b"3\0\x10", b"3\0\x20", 1)),
         lambda path: path.unlink(),
     ],
-    ids=["one page", "overwritten", "cut short", "deleted"],
+    ids=["one page", "overwritten", "cut short", "page size", "deleted"],
 )
 def test_the_labels_come_back_with_no_backup_made_by_hand(cli, workspace, scenes, tmp_path, harm):
     for scan in sorted((scenes / "velodyne").iterdir()):
@@ -90,14 +92,14 @@ def test_each_round_is_backed_up_and_only_a_few_are_kept(workspace, scenes):
     assert len(workspace.models()) == 5
 
 
-def test_damage_reaches_no_backup_and_a_damaged_backup_is_passed_over(workspace, scenes):
+def test_damage_reaches_no_backup_and_a_damaged_backup_is_passed_over(workspace, scenes, caplog):
     first, second, third, *_ = sorted((scenes / "velodyne").iterdir())
     workspace.add(first, labelled=True)
     workspace.add(second, labelled=True)
     before = backups.newest_first(workspace.root)
     damage(database_of(workspace), "watched_files")
-    with pytest.raises(hl.HealLabelError, match="is damaged"):
-        hl.Workspace.open(workspace.root).add(third, labelled=True)
+    assert hl.Workspace.open(workspace.root).add(third, labelled=True).labelled == 1
+    assert "No backup could be made" in caplog.text
     assert backups.newest_first(workspace.root) == before
 
     damage(before[0])
@@ -121,6 +123,21 @@ def test_a_backup_elsewhere_outlives_the_workspace_and_the_scans(cli, workspace,
     workspace = hl.Workspace.open(workspace.root)
     assert (labelled(workspace), workspace.models()) == before
     assert workspace.train(epochs=1).frames == 6
+
+
+def test_a_reviewers_label_is_backed_up(workspace, scenes):
+    workspace.add(scenes, labelled=True)
+    workspace.correct("000000", CAR)
+    hl.Workspace.restore(workspace.root)
+    assert workspace.labels("000000") == CAR
+
+
+def test_another_workspaces_backup_destroys_no_model(workspace, tmp_path):
+    own = (workspace.root / "models/round-0.safetensors").read_bytes()
+    other = hl.Workspace.init(tmp_path / "other", classes=["Car"]).backup(f"{tmp_path}/disk/")
+    assert Path(other.file).parent == tmp_path / "disk"
+    kept = Path(hl.Workspace.restore(workspace.root, other.file).replaced).with_suffix(".models")
+    assert (kept / "round-0.safetensors").read_bytes() == own
 
 
 def test_what_is_no_backup_is_refused(cli, workspace, scenes, tmp_path):
@@ -167,16 +184,47 @@ def test_an_older_database_adopts_the_tasks_sent_since(
         np.testing.assert_allclose(found.boxes.geometry, label.boxes.geometry, 0, tolerance)
 
 
+@pytest.mark.parametrize("is_sent_back", [False, True])
+def test_work_that_began_from_a_lost_review_stands(
+    studio, workspace, scenes, tmp_path, is_sent_back
+):
+    def car_at(x_m):
+        return hl.Boxes([[x_m, 0, -1, 4, 2, 1.5, 0]], ["Car"])
+
+    workspace.add(scenes / "velodyne/000000.bin")
+    workspace.push(1)
+    annotator = annotator_for(studio, workspace)
+    annotator.draw(annotator.next_task(), car_at(10))
+    workspace.pull()
+    workspace.correct("000000", car_at(20))
+    workspace.pull()
+    put_back = saved_copy(workspace, tmp_path)
+    workspace.correct("000000", car_at(25))
+    workspace.pull()
+    if is_sent_back:
+        workspace.decide("000000", "back", "Further on")
+        workspace.push(1)
+        annotator.draw(annotator.next_task(), car_at(30))
+
+    workspace = put_back()
+    for _ in range(2):
+        pulled = workspace.pull()
+        assert (pulled.overruled, pulled.written_back) == ([], 0)
+        assert workspace.labels("000000").geometry[0, 0] == pytest.approx(
+            30 if is_sent_back else 25
+        )
+
+
 def test_the_tasks_of_scans_added_since_wait_for_those_scans(studio, workspace, scenes, tmp_path):
     put_back = saved_copy(workspace, tmp_path)
-    workspace.add(scenes)
+    workspace.add(scenes, split="val")
     workspace.push(2)
     annotator = annotator_for(studio, workspace)
     annotator.draw(task := annotator.next_task(), CAR)
     workspace = put_back()
     assert "Add those scans again" in workspace.pull().problems[0]
     workspace.add(scenes)
-    assert workspace.pull().labels == 1
+    assert (workspace.pull().labels, workspace.status().validation_frames) == (1, 1)
     np.testing.assert_allclose(workspace.labels(task["data"]["frame"]).geometry, CAR.geometry)
 
 

@@ -39,6 +39,7 @@ UNCLEAR = [
     (NUMBERS, "1.234", "named like"),
     (("2024-01-05", "2024-01-06"), "1/5/2024", "named like"),
     (("scan_008", "scan_009"), "8", "named like"),
+    (("scan_008", "scan_009"), "frame_8", "no scan named"),
 ]
 
 

@@ -57,6 +57,16 @@ def test_it_opens_whole_and_is_backed_up_first(answers, tmp_path):
     assert holds(described(hl.Workspace.open(root)), answers)
 
 
+def test_a_class_that_was_renamed_by_hand_is_noticed_but_one_taken_out_is_let_be(answers, tmp_path):
+    settings = tmp_path / "workspace" / "heal-label.toml"
+    text = settings.read_text()
+    settings.write_text(text.replace('["Car", ', '["Vehicle", '))
+    with pytest.raises(hl.HealLabelError, match="rename-class Car Vehicle"):
+        hl.Workspace.open(settings.parent)
+    settings.write_text(text.replace('["Car", ', "["))
+    assert "Car" in hl.Workspace.open(settings.parent).labels("000000").labels
+
+
 def test_the_work_goes_on(answers, tmp_path, studio):
     workspace = hl.Workspace.open(tmp_path / "workspace")
     assert workspace.export(tmp_path / "out").frames == answers["status"]["frames"]["labelled"]

@@ -1,11 +1,14 @@
 """Changing a class's name, and settings that would orphan labels."""
 
+import numpy as np
 import pytest
 from samples import labelled
 from test_label_studio import annotator_for, as_served
 from test_workspace import edit_settings
 
 import heal_label as hl
+from heal_label.loop.suggestions import Suggester
+from heal_label.workspace import frames, labels
 
 NEW_NAMES = {"Car": "Road vehicle"}
 
@@ -27,7 +30,7 @@ def trained(workspace, scenes):
 
 @pytest.mark.parametrize("was_edited", [False, True])
 def test_labels_scores_and_models_follow_a_rename(cli, trained, scenes, was_edited):
-    labels, queue = labelled(trained), trained.queue()
+    before, queue = labelled(trained), trained.queue()
     precisions = [trained.evaluate(x)["Car"] for x in (0, 1)]
     if was_edited:
         edit_settings(trained, '"Car",', '"Road vehicle",')
@@ -36,7 +39,7 @@ def test_labels_scores_and_models_follow_a_rename(cli, trained, scenes, was_edit
 
     workspace = reopened(trained)
     assert workspace.classes == ("Road vehicle", "Pedestrian", "Cyclist")
-    assert labelled(workspace) == {name: x.renamed(NEW_NAMES) for name, x in labels.items()}
+    assert labelled(workspace) == {name: x.renamed(NEW_NAMES) for name, x in before.items()}
     assert (workspace.queue(), workspace.score().scored) == (queue, 0)
     assert [workspace.evaluate(x)["Road vehicle"] for x in (0, 1)] == precisions
     assert "Road vehicle" in workspace.models()[1].metrics.average_precisions
@@ -45,7 +48,7 @@ def test_labels_scores_and_models_follow_a_rename(cli, trained, scenes, was_edit
     assert "Road vehicle" in workspace.labels("000005").labels
 
     workspace.rename_class("Road vehicle", "Car")
-    assert labelled(reopened(workspace)).items() >= labels.items()
+    assert labelled(reopened(workspace)).items() >= before.items()
     assert reopened(workspace).evaluate(1)["Car"] == precisions[1]
 
 
@@ -112,3 +115,36 @@ def test_tasks_from_before_a_rename_give_labels_with_the_new_name(cli, studio, w
     workspace.pull()
     names = [set(x.labels) for x in labelled(workspace).values()]
     assert [("Vehicle" in x, "Car" in x) for x in names] == [(True, False)] * 4
+
+
+@pytest.mark.parametrize(("old", "new"), [("Car", "Pedestrian"), ("Pedestrian", "Car")])
+def test_a_class_that_was_taken_out_is_not_merged(cli, workspace, scenes, old, new):
+    workspace.add(scenes, labelled=True)
+    edit_settings(workspace, '"Pedestrian", ', "")
+    edit_settings(workspace, "# ignored_classes = []", 'ignored_classes = ["Pedestrian"]')
+    assert "does not merge" in cli("rename-class", old, new, status=1).stderr
+
+
+def test_a_viewer_from_before_a_rename_and_a_restore_keep_the_new_name(cli, workspace, scenes):
+    workspace.add(scenes, labelled=True)
+    boxes = workspace.labels("000000")
+    cli("rename-class", "Car", "Road vehicle")
+    cli("restore")
+    workspace.correct("000000", boxes)
+    assert reopened(workspace).labels("000000") == boxes.renamed(NEW_NAMES)
+
+
+def test_a_renamed_car_is_still_fitted_and_audited_as_a_car(tmp_path, scenes):
+    def findings(workspace):
+        store, frame = workspace._store, frames.named(workspace._store, "000000").id
+        example = labels.example(store, labels.current_id(store, frame))
+        clicks = example.boxes.geometry[:, :2]
+        fits = [Suggester().at_click(store, frame, workspace.classes, x).geometry for x in clicks]
+        suspicions = [x.suspicion for x in workspace.audit().frames]
+        return np.concatenate(fits).tolist(), suspicions, example.lookalike_of(workspace.classes[0])
+
+    first, second = (hl.Workspace.init(tmp_path / x, "kitti") for x in "ab")  # with no model
+    for workspace in (first, second):
+        workspace.add(scenes, labelled=True)
+    second.rename_class("Car", "Vehicle")
+    assert findings(second) == findings(first)

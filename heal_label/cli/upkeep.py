@@ -8,9 +8,9 @@ from heal_label.cli.common import PATH, json_option, named_folder, open_workspac
 
 
 @click.command()
-@click.argument("out", type=PATH, required=False)
+@click.argument("out", type=click.Path(), required=False)
 @json_option
-def backup(out: Path | None, as_json: bool) -> None:
+def backup(out: str | None, as_json: bool) -> None:
     """Back up the database, into the workspace's backups/.
 
     With OUT, a file or a folder on another disk, the backup also holds the settings, the models

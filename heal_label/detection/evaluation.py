@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.example import LOOKALIKES, MIN_POINTS, Example
+from heal_label.detection.example import MIN_POINTS, Example
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import iou_3d, iou_bev, points_in_boxes
 
@@ -168,7 +168,7 @@ def _judged(
     example: Example, found: Boxes, label: str, classes: Sequence[str], frame: int, first_row: int
 ) -> _Tally:
     asked = {label} & set(example.classes)
-    truth = example.boxes.of_classes(asked | {LOOKALIKES.get(label, label)} - set(classes))
+    truth = example.boxes.of_classes(asked | {example.lookalike_of(label)} - set(classes))
     counted = (
         (truth.labels == label)
         & example.region.contains(truth.geometry)

@@ -1,6 +1,6 @@
 """A frame as training and evaluation see it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -35,6 +35,8 @@ class Example:
     """Then any number of objects may lack a box."""
     rejected: Boxes = field(default_factory=Boxes)
     """Of a partial label: places where a person has looked, and found no object."""
+    usual_names: Mapping[str, str] = field(default_factory=dict)
+    """For a class that was renamed: the name by which its size and its lookalike are known."""
 
     @property
     def answered(self) -> Boxes:
@@ -54,8 +56,14 @@ class Example:
             rejected=motion.boxes(self.rejected),
         )
 
+    def usual_name(self, label: str) -> str:
+        return self.usual_names.get(label, label)
+
+    def lookalike_of(self, label: str) -> str:
+        return LOOKALIKES.get(self.usual_name(label), label)
+
     def lookalikes(self, classes: Sequence[str]) -> Boxes:
-        return self.boxes.of_classes({LOOKALIKES.get(x, x) for x in classes} - set(classes))
+        return self.boxes.of_classes(set(map(self.lookalike_of, classes)) - set(classes))
 
     def erased(self, classes: Sequence[str]) -> Example:
         """Without the points that may be of an unlabelled object: for a loss that ignores none."""

@@ -46,7 +46,25 @@ def validation_names(scans: Path) -> set[str]:
     # All of the folder, so that a line means the same whichever of its scans are being added.
     frames = [name_of(x) for x in scans.glob("[!.]*") if suffix_of(x) in SUFFIXES]
     train = read_names(lists["train.txt"], frames) if "train.txt" in lists else {}
-    return read_names(lists["val.txt"], frames).keys() - train.keys()
+    val = read_names(lists["val.txt"], frames)
+    if {*train, *val}.isdisjoint(map(folded, frames)):
+        _require_other_frames(val, frames)
+    return val.keys() - train.keys()
+
+
+def _require_other_frames(places: Mapping[str, str], frames: Sequence[str]) -> None:
+    """Lists that name no scan at all may spell their names in another way."""
+    numbered = {_last_number(x): x for x in frames if _has_digit(x)}
+    for name, place in places.items():
+        if _has_digit(name) and (similar := numbered.get(_last_number(name))):
+            raise HealLabelError(
+                f"{place}: there is no scan named {name!r}, nor any other of this list. If it "
+                f"means {similar}, write the names as the files have them. If not, give --split."
+            )
+
+
+def _last_number(name: str) -> int:
+    return int(re.findall("[0-9]+", name)[-1])
 
 
 def write_image_sets(folder: Path, names_by_split: Mapping[str, Sequence[str]]) -> None:
@@ -55,4 +73,4 @@ def write_image_sets(folder: Path, names_by_split: Mapping[str, Sequence[str]]) 
 
 
 def _has_digit(name: str) -> bool:
-    return any(map(str.isdigit, name))
+    return bool(re.search("[0-9]", name))

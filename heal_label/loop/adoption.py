@@ -27,6 +27,7 @@ def adopt_tasks(
             task = replace(task, key=f"{task.key}-{remote_id}")
         try:
             with store.db:
+                _restore_split(store, frame, task)
                 frames.keep_copy(store, frame)
                 tasks.record(store, _fitted_to_workspace(store, task, frame))
                 tasks.set_arrived(store, task.key, remote_id)
@@ -41,12 +42,20 @@ def adopt_tasks(
         )
 
 
+def _restore_split(store: Store, frame: Frame, task: Task) -> None:
+    """A scan that was added again has lost it, and a validation label must not be trained on."""
+    if task.frame_split not in (None, frame.split) and not labels.history(store, frame.id):
+        frames.save(store, replace(frame, split=task.frame_split))
+
+
 def _fitted_to_workspace(store: Store, task: Task, frame: Frame) -> Task:
-    renamed = classes.renamed(store.db)
+    renamed, based_on = classes.renamed(store.db), task.based_on
+    if based_on and based_on not in labels.history(store, frame.id):
+        based_on = labels.current_id(store, frame.id)  # what was sent back is newer than even that
     return replace(
         task,
         boxes=task.boxes.renamed(renamed),
         region=task.region if task.classes else detectors.region_in(store, frame),
         classes=tuple(renamed.get(x, x) for x in task.classes) or store.settings.classes,
-        based_on=task.based_on if task.based_on in labels.history(store, frame.id) else None,
+        based_on=based_on,
     )

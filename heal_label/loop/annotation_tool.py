@@ -69,7 +69,10 @@ class Submission:
     """None at all is a frame with no objects."""
     source: str
     review: int | None = None
-    """The reviewer's revision that it began from, whose boxes its rows then refer to."""
+    """The reviewer's revision that it began from, whose boxes its rows then refer to.
+
+    After a restore, the database may lack it.
+    """
     seconds: float | None = None
     is_partial: bool | None = None
     """None unless the annotator has said."""

@@ -55,7 +55,9 @@ def prepare(store: Store, frame_id: str, sparse: int = 0) -> Assignment:
     marked, view = [x.boxes for x in conflicts], task_view(scan.points, boxes)
     round_number = model.round if model else 0
     key, is_partial = uuid.uuid4().hex, label.is_partial if label else is_sparse
-    task = Task(key, frame_id, boxes, view, region, classes, round_number, based_on, is_partial)
+    task = Task(
+        key, frame_id, boxes, view, region, classes, round_number, based_on, is_partial, frame.split
+    )
     pictures["bev"] = draw_bev(scan, view, marked, only_marked=is_sparse)
     pictures["crops"] = draw_crops(scan, boxes) if len(boxes) else None
     if camera := cameras.placed(store, frame):

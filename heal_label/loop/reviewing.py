@@ -11,7 +11,7 @@ from heal_label.formats.files import is_plain
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors, views
 from heal_label.selection.questions import rejected
-from heal_label.workspace import decisions, frames, labels, scores
+from heal_label.workspace import backups, decisions, frames, labels, scores
 from heal_label.workspace.decisions import Kind
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.listing import LABELLED
@@ -66,6 +66,7 @@ def save(
         decision, revision_id = decisions.of_frame(store, frame_id), labels.append(store, revision)
         if source == EDITED and decision and decision.kind is Kind.BACK and not decision.task:
             decisions.save(store, frame_id, Kind.BACK, decision.note)  # the note is still to go
+    backups.make_if_due(store.db, store.root)
     return revision_id
 
 

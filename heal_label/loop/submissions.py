@@ -12,7 +12,7 @@ from heal_label.loop.lifting import lift
 from heal_label.loop.reports import Pulled
 from heal_label.selection.questions import rejected, untouched
 from heal_label.workspace import frames, labels, scores, tasks
-from heal_label.workspace.classes import renamed
+from heal_label.workspace.classes import names_with_known_sizes, renamed
 from heal_label.workspace.labels import Revision
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Task
@@ -28,6 +28,7 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     frame = frames.get(store, task.frame)
     points, reviews = frames.load_points(store, frame), reviews_of(store, task)
     history = labels.history(store, task.frame, with_overruled=True)
+    new_names, usual_names = renamed(store.db), names_with_known_sizes(store.db)
 
     def is_partly_done(submission: Submission) -> bool:
         said = submission.is_partial
@@ -38,9 +39,10 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
     place = f"{frame.name} (task {outcome.task_id})"
 
     def lifted(submission: Submission) -> tuple[Boxes, list[int]]:
-        shown = reviews[submission.review] if submission.review else task.boxes
-        boxes, doubtful = lift(submission.boxes, shown, points)
-        return boxes.renamed(renamed(store.db)), doubtful  # the tool still has the former names
+        shown = reviews.get(submission.review, Boxes()) if submission.review else task.boxes
+        drawn = [replace(x, label=usual_names.get(x.label, x.label)) for x in submission.boxes]
+        boxes, doubtful = lift(drawn, shown, points)
+        return boxes.renamed(new_names), doubtful
 
     (boxes, doubtful), is_partial = lifted(latest), is_partly_done(latest)
     own = [id_ for id_, x in history.items() if x.task == task.key]
@@ -49,7 +51,9 @@ def take(store: Store, task: Task, outcome: Outcome, report: Pulled) -> None:
         id_ for id_, x in reviews.items() if (x, history[id_].is_partial) == (boxes, is_partial)
     )
     echoed = max((id_ for id_ in alike if id_ > base), default=0)
-    began_from = echoed or latest.review or task.based_on or 0
+    # A review that a restored database lacks is newer than all that it has.
+    up_to_review = (x for x in history if x <= (latest.review or 0) and not history[x].is_overruled)
+    began_from = echoed or max(up_to_review, default=0) or task.based_on or 0
     if is_overruled := began_from < _last_correction(store, task, history):
         tasks.set_written(store, task.key, None)
     if echoed:  # it is what we wrote

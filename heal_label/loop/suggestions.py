@@ -1,6 +1,7 @@
 """Boxes on request, for a task that someone has open."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from heal_label.geometry.outline import fit_outline, made_to_cover
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.loop import detectors, views
 from heal_label.workspace import frames, models
+from heal_label.workspace.classes import names_with_known_sizes
 from heal_label.workspace.store import Store
 from heal_label.workspace.tasks import Task
 
@@ -46,7 +48,8 @@ class Suggester:
 
     def at_click(self, store: Store, frame_id: str, classes: Sequence[str], xy_m: Floats) -> Boxes:
         frame = frames.get(store, frame_id)
-        return box_at(frames.load_points(store, frame), xy_m, classes, self._for(store, frame))
+        points, usual_names = frames.load_points(store, frame), names_with_known_sizes(store.db)
+        return box_at(points, xy_m, classes, self._for(store, frame), usual_names)
 
     def for_all_of(self, store: Store, task: Task) -> Boxes:
         """By the current model, which may be newer than the task's pre-annotations."""
@@ -54,7 +57,9 @@ class Suggester:
             return Boxes()
         points = frames.load_points(store, frame)
         boxes = detector.detect(points[task.region.contains(points)]).of_classes(task.classes)
-        return _with_heights(views.worth_showing(store, boxes), points)
+        return _with_heights(
+            views.worth_showing(store, boxes), points, names_with_known_sizes(store.db)
+        )
 
     def _for(self, store: Store, frame: frames.Frame) -> Detector | None:
         """No model may have a hand in the labels that will judge it."""
@@ -62,7 +67,11 @@ class Suggester:
 
 
 def box_at(
-    points: Points, xy_m: Floats, classes: Sequence[str], detector: Detector | None
+    points: Points,
+    xy_m: Floats,
+    classes: Sequence[str],
+    detector: Detector | None,
+    usual_names: Mapping[str, str] = MappingProxyType({}),
 ) -> Boxes:
     """The object at a spot, if there is one: as the model sees it, or else by its outline."""
     near = points[np.hypot(*(points[:, :2] - xy_m).T) < _REACH_M]
@@ -70,13 +79,16 @@ def box_at(
     found = detector.detect(near).of_classes(classes) if detector else Boxes()
     columns = found.geometry + np.array([0, 0, 0, 2 * _NEAR_MISS_M, 2 * _NEAR_MISS_M, 100, 0])
     if len(hit := found[points_in_boxes(np.append(xy_m, 0)[None], columns)[:, 0]][:1]):
-        return _with_heights(hit.with_geometry(made_to_cover(hit.geometry[0], near)[None]), points)
-    return _with_heights(fit_outline(near, xy_m, classes), points)
+        box = hit.with_geometry(made_to_cover(hit.geometry[0], near)[None])
+    else:
+        by_usual_name = {usual_names.get(x, x): x for x in classes}
+        box = fit_outline(near, xy_m, list(by_usual_name)).renamed(by_usual_name)
+    return _with_heights(box, points, usual_names)
 
 
-def _with_heights(boxes: Boxes, points: Points) -> Boxes:
+def _with_heights(boxes: Boxes, points: Points, usual_names: Mapping[str, str]) -> Boxes:
     """Those that a pull will give them, so that the annotator sees what is stored."""
     geometry = boxes.geometry.copy()
-    for box, label in zip(geometry, boxes.labels, strict=True):
+    for box, label in zip(geometry, boxes.renamed(usual_names).labels, strict=True):
         box[[2, 5]] = fit_height(points, box[FOOTPRINT].tolist(), label)
     return boxes.with_geometry(geometry)

@@ -1,5 +1,6 @@
 """One frame, with all that a reviewer is shown of it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from heal_label.review.mistakes import Inspector, Norms
 from heal_label.selection.explanation import Conflict
 from heal_label.selection.heal import HealScore
 from heal_label.workspace import cameras, frames, labels, scores
+from heal_label.workspace.classes import names_with_known_sizes
 from heal_label.workspace.frames import Frame
 from heal_label.workspace.labels import Revision
 from heal_label.workspace.store import Store
@@ -44,6 +46,8 @@ class Case:
     is_score_current: bool
     conflicts: list[Conflict]
     inspector: Inspector
+    usual_names: Mapping[str, str]
+    """See `Example`."""
     camera: Camera | None
     problem: str | None
     """Why it has no points."""
@@ -51,7 +55,7 @@ class Case:
     @staticmethod
     def load(store: Store, frame_id: str, norms: Norms) -> Case:
         frame, settings = frames.get(store, frame_id), store.settings
-        label_id = labels.current_id(store, frame_id)
+        label_id, usual_names = labels.current_id(store, frame_id), names_with_known_sizes(store.db)
         history = labels.history(store, frame_id, with_overruled=True)
         label, both = history.get(label_id or 0), detections_to_show(store, frame)
         try:
@@ -65,7 +69,7 @@ class Case:
             shown = labels.example_of(store, label, inside)
         else:
             boxes = views.pre_annotations(store, both) if both else Boxes()
-            shown = Example(inside, boxes, region, settings.classes)
+            shown = Example(inside, boxes, region, settings.classes, usual_names=usual_names)
         others = (x for revision in history.values() for x in revision.boxes.labels.tolist())
         return Case(
             frame=frame,
@@ -81,6 +85,7 @@ class Case:
             is_score_current=scores.is_current(store, frame_id),
             conflicts=heal.worst(_MAX_CONFLICTS) if heal else [],
             inspector=Inspector(shown, both or (), norms),
+            usual_names=usual_names,
             camera=cameras.placed(store, frame),
             problem=problem,
         )

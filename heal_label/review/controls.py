@@ -244,7 +244,7 @@ class Controls:
         yield bind(
             "G",
             "Fit z and height to the points",
-            lambda: session.editor.fit_height(session.case.scan.points),
+            lambda: session.editor.fit_height(session.case.scan.points, session.case.usual_names),
         )
         yield bind("1 2 3 4 5 6 7 8 9", "Change the class", self._relabel, *range(9))
         yield bind("Delete Backspace", "Delete the box", lambda: session.editor.delete())

@@ -1,6 +1,7 @@
 """Changing a frame's boxes, with undo."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -59,10 +60,12 @@ class Editor:
     def flip(self) -> None:
         self.turn(math.pi)
 
-    def fit_height(self, points: Points) -> None:
+    def fit_height(self, points: Points, usual_names: Mapping[str, str]) -> None:
         if (box := self.box) is not None:
             fitted, label = box.copy(), str(self.boxes.labels[self.selected])
-            fitted[[2, 5]] = fit_height(points, box[FOOTPRINT].tolist(), label)
+            fitted[[2, 5]] = fit_height(
+                points, box[FOOTPRINT].tolist(), usual_names.get(label, label)
+            )
             self.reshape(fitted)
 
     def reshape(self, box: Floats, gesture: object = None) -> None:

@@ -82,8 +82,8 @@ class Norms:
         odds = math.log(((alike < -0.9).sum() + 3) / ((alike > 0.9).sum() + 3))
         return min(max(odds, -_MOST_BY_LANE), _MOST_BY_LANE)
 
-    def size_of(self, label: str) -> tuple[Floats, Floats]:
-        size = size_of(label)
+    def size_of(self, label: str, usual_name: str) -> tuple[Floats, Floats]:
+        size = size_of(usual_name)
         usual_m, spread_m = self.sizes_m.get(label, (np.array(size.usual_m), size.spread_m))
         return usual_m, np.maximum(spread_m, _LEAST_SPREADS * usual_m)
 
@@ -143,12 +143,16 @@ class Inspector:
             odds = 2.5 - 1.2 * len(own_m) - range_m / 30
             yield Mistake.EMPTY, odds, f"holds {len(own_m) or 'no'} point{'s' * (len(own_m) != 1)}"
         yield self._about_size(box, label)
-        odds = _ANY_MISTAKE + _against_bonnet(own_m, box, label) + self._norms.against_traffic(box)
+        odds = (
+            _ANY_MISTAKE
+            + _against_bonnet(own_m, box, self._shown.usual_name(label))
+            + self._norms.against_traffic(box)
+        )
         odds -= self._norms.trust_in_heading * _votes_on_heading(box[None], self._views)[0]
         yield Mistake.REVERSED, odds, "seems to face backwards"
 
     def _about_size(self, box: Floats, label: str) -> _Doubt:
-        usual_m, spread_m = self._norms.size_of(label)
+        usual_m, spread_m = self._norms.size_of(label, self._shown.usual_name(label))
         deviations = np.abs(np.log(box[3:6] / usual_m)) * usual_m / spread_m
         worst = int(deviations.argmax())
         side = f"{box[3 + worst]:.2f} m {('long', 'wide', 'high')[worst]}"

@@ -1,5 +1,6 @@
 """Copies of the database in `backups/`, each named by its time and its occasion."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ class Occasion(StrEnum):
     LABELS = "labels"
     ROUND = "round"
     UPGRADE = "upgrade"
+    RENAME = "rename"
     MANUAL = "manual"
     REPLACED = "replaced"
     """What `restore` has set aside. It may be damaged, so it is restored only by name."""
@@ -26,6 +28,8 @@ class Occasion(StrEnum):
 _KEPT = {Occasion.LABELS: 2, Occasion.ROUND: 3}
 """Of the other occasions, all are kept."""
 _SMALL_BYTES, _BYTES_A_SECOND = 10e6, 1e6
+_PAUSE_AFTER_FAILURE_S = 600
+_failed_until: dict[Path, float] = {}
 
 
 def make(db: sqlite3.Connection, root: Path, occasion: Occasion) -> Path:
@@ -35,11 +39,25 @@ def make(db: sqlite3.Connection, root: Path, occasion: Occasion) -> Path:
             require_sound(copy)
     if occasion in _KEPT:
         for old in newest_first(root, occasion)[_KEPT[occasion] :]:
-            old.unlink()
+            old.unlink(missing_ok=True)
     return path
 
 
 def make_if_due(db: sqlite3.Connection, root: Path) -> None:
+    """A failure is only logged, since the work that was to be backed up has been done."""
+    if time.monotonic() < _failed_until.get(root, 0):
+        return
+    try:
+        if occasion := _due(db, root):
+            make(db, root, occasion)
+    except (OSError, sqlite3.DatabaseError, DamagedDatabaseError) as error:
+        _failed_until[root] = time.monotonic() + _PAUSE_AFTER_FAILURE_S
+        logging.getLogger(__name__).warning(
+            "No backup could be made in %s: %s", root / FOLDER, error
+        )
+
+
+def _due(db: sqlite3.Connection, root: Path) -> Occasion | None:
     """After each round, and after new labels unless the last backup is very recent."""
     (revision, model), last = _progress(db), next(iter(newest_first(root)), None)
     saved_revision, saved_model, is_recent = 0, 0, False
@@ -48,9 +66,8 @@ def make_if_due(db: sqlite3.Connection, root: Path) -> None:
             saved_revision, saved_model = _progress(saved)
             is_recent = abs(time.time() - last.stat().st_mtime) < _pause_s(last)
     if model and model != saved_model:
-        make(db, root, Occasion.ROUND)
-    elif revision and revision != saved_revision and not is_recent:
-        make(db, root, Occasion.LABELS)
+        return Occasion.ROUND
+    return Occasion.LABELS if revision and revision != saved_revision and not is_recent else None
 
 
 def newest_first(root: Path, *occasions: Occasion) -> list[Path]:

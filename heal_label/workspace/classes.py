@@ -4,12 +4,19 @@ import shlex
 import sqlite3
 
 from heal_label.errors import HealLabelError
+from heal_label.geometry.sizes import known_size_of
 from heal_label.workspace.settings import FILE_NAME, Settings
 
 
 def renamed(db: sqlite3.Connection) -> dict[str, str]:
     """Today's name for each former one."""
     return dict(db.execute("SELECT name, renamed_to FROM classes WHERE renamed_to IS NOT NULL"))
+
+
+def names_with_known_sizes(db: sqlite3.Connection) -> dict[str, str]:
+    """From today's name to a former one by which more is known: "Vehicle" may have been "Car"."""
+    pairs = renamed(db).items()
+    return {new: old for old, new in pairs if known_size_of(old) and not known_size_of(new)}
 
 
 def accepted(db: sqlite3.Connection) -> set[str]:
@@ -29,6 +36,9 @@ def accept_classes(db: sqlite3.Connection, settings: Settings) -> None:
     if before == now:
         return
     added = sorted(now - before)
+    if not before:  # just upgraded: what looks like a rename is refused, and all else stands
+        added = sorted(now - (used := _ever_used(db)))
+        before = used if added else now
     for name in sorted(before - now - set(settings.ignored_classes)):
         # The answers to open tasks are labels too, but without a new class it is no rename.
         if box_count(db, name) or (added and _is_asked_for(db, name)):
@@ -53,6 +63,15 @@ def box_count(db: sqlite3.Connection, name: str) -> int:
     query = """SELECT COUNT(*) FROM labels JOIN revisions ON revisions.id = revision,
         json_each(boxes, '$.labels') WHERE value = ?"""
     return int(db.execute(query, [name]).fetchone()[0])
+
+
+def _ever_used(db: sqlite3.Connection) -> set[str]:
+    """The classes of the settings with which any model or task was made."""
+    rows = db.execute(
+        """SELECT value FROM models, json_each(settings, '$.classes')
+        UNION SELECT value FROM tasks, json_each(classes)"""
+    )
+    return {name for (name,) in rows}
 
 
 def _is_asked_for(db: sqlite3.Connection, name: str) -> bool:

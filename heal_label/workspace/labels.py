@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from heal_label.arrays import Floats, Points
 from heal_label.detection.example import Example
@@ -10,6 +10,7 @@ from heal_label.formats.camera import ImageNotes
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.region import Region
 from heal_label.workspace import cameras, frames
+from heal_label.workspace.classes import names_with_known_sizes, renamed
 from heal_label.workspace.columns import (
     boxes_from,
     boxes_text,
@@ -71,6 +72,13 @@ class Revision:
 def append(store: Store, revision: Revision) -> int:
     """Returns its id."""
     frames.keep_copy(store, frames.get(store, revision.frame))
+    new_names = renamed(store.db)  # a viewer may have been open since before a rename
+    revision = replace(
+        revision,
+        boxes=revision.boxes.renamed(new_names),
+        rejected=revision.rejected.renamed(new_names),
+        classes=tuple(dict.fromkeys(new_names.get(x, x) for x in revision.classes)),
+    )
     row = vars(revision) | {
         "boxes": boxes_text(revision.boxes),
         "rejected": boxes_text(revision.rejected),
@@ -166,6 +174,7 @@ def example_of(store: Store, revision: Revision, points: Points) -> Example:
         _passed_over(store, revision),
         revision.is_partial,
         revision.rejected,
+        names_with_known_sizes(store.db),
     )
 
 

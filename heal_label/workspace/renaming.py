@@ -8,7 +8,7 @@ import tomlkit
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.text import read_text
-from heal_label.workspace import classes
+from heal_label.workspace import backups, classes
 from heal_label.workspace.overview import UNTRAINED_FACT
 from heal_label.workspace.scorers import CONFIDENCES_FACT, DETECTIONS_FACT
 from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND, Settings
@@ -20,12 +20,14 @@ def rename_class(store: Store, old: str, new: str) -> None:
     _require_renamable(store, old, new)
     text = _settings_text(read_text(store.root / FILE_NAME), old, new)
     settings = Settings.parse(text, "the new name")
+    backups.make(store.db, store.root, backups.Occasion.RENAME)
     with store.transaction():
         _rewrite_records(store, _Renaming(old, new), settings)
         classes.record_rename(store.db, old, new)
     with store.new_file(FILE_NAME) as file:
         file.write_text(text, "utf-8", newline="")
     store.settings = settings
+    backups.make(store.db, store.root, backups.Occasion.LABELS)  # or `restore` would undo it
 
 
 def _require_renamable(store: Store, old: str, new: str) -> None:
@@ -34,8 +36,12 @@ def _require_renamable(store: Store, old: str, new: str) -> None:
         raise HealLabelError("With OpenPCDet, the classes must keep the names of its YAML.")
     if old not in {*listed, *classes.accepted(store.db)} and not classes.box_count(store.db, old):
         raise HealLabelError(f"There is no class {old}. The classes are {', '.join(listed)}.")
-    if old in listed and new in listed:
-        raise HealLabelError(f"There is a class {new} already. Choose another name.")
+    others = {*classes.accepted(store.db), *store.settings.ignored_classes}
+    is_taken = new in others or classes.box_count(store.db, new) or {old, new} <= {*listed}
+    if is_taken and (renamed.get(old) != new or {old, new} <= {*listed}):
+        raise HealLabelError(
+            f"There is a class {new} already, and a rename does not merge two. Choose another name."
+        )
     if renamed.get(new, old) != old or renamed.get(old, new) != new:
         former = new if renamed.get(new, old) != old else old
         raise HealLabelError(

@@ -1,5 +1,6 @@
 """`backup` and `restore`. A backup for elsewhere is a database with the workspace's files in it."""
 
+import os
 import re
 import shutil
 import sqlite3
@@ -27,11 +28,21 @@ _OWN_FILES = settings.FILE_NAME, MODEL_YAML, PROJECT_LINK, IDENTITY
 _DATA_FILE = re.compile(rf"{FRAMES}/\w+\.npy|models/round-[\w-]+\.(safetensors|json)")
 
 
-def back_up(store: Store, out: Path | None) -> Path:
-    if out is None:
+def back_up(store: Store, place: Path | str | None) -> Path:
+    if not place:
         return backups.make(store.db, store.root, Occasion.MANUAL)
-    if (out := backups.new_path(out, Occasion.MANUAL) if out.is_dir() else out).exists():
+    is_folder = Path(place).is_dir() or str(place).endswith(("/", os.sep))
+    out = backups.new_path(Path(place), Occasion.MANUAL) if is_folder else Path(place)
+    if out.exists():
         raise HealLabelError(f"{out} exists already. Name a new file, or a folder.")
+    try:
+        _write_with_files(store, out)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise HealLabelError(f"Cannot write {out}: {error}. Check that disk.") from error
+    return out
+
+
+def _write_with_files(store: Store, out: Path) -> None:
     with backups.copy_of(store.db, out) as copy:
         backups.require_sound(copy)
         copy.execute("DROP TABLE IF EXISTS files")  # if the database itself is such a backup
@@ -40,7 +51,6 @@ def back_up(store: Store, out: Path | None) -> Path:
             name = path.relative_to(store.root).as_posix()
             if name in _OWN_FILES or _DATA_FILE.fullmatch(name):
                 copy.execute("INSERT INTO files VALUES (?, ?)", [name, path.read_bytes()])
-    return out
 
 
 def newest_sound_backup(root: Path) -> Path:
@@ -76,27 +86,34 @@ def restore(root: Path, path: Path) -> Path | None:
         closing(sqlite3.connect(scratch / "staged.db")) as staged,
     ):
         source.backup(staged)
-        _move_files_out(staged, root)
-        if not (root / settings.FILE_NAME).exists():
+        has_files = staged.execute("SELECT 1 FROM sqlite_schema WHERE name = 'files'").fetchone()
+        if not (has_files or (root / settings.FILE_NAME).exists()):
             raise HealLabelError(
                 f"{root} has no {settings.FILE_NAME}, and {path} holds only a database. Name its "
                 "workspace with -w, or restore a file that `heal-label backup OUT` has written."
             )
         replaced = _set_aside(root)
-        try:
-            _write_database(staged, root)  # through SQLite, so that open connections follow
-        except sqlite3.DatabaseError as error:
-            if isinstance(error, sqlite3.OperationalError):  # a full disk is no damage
-                raise
+        if has_files:
+            _move_files_out(staged, root)
+        if not (replaced and _could_overwrite(root, staged)):
             for suffix in ("-wal", "-shm", ""):
                 (root / f"{DATABASE_NAME}{suffix}").unlink(missing_ok=True)
             _write_database(staged, root)
     return replaced
 
 
+def _could_overwrite(root: Path, source: sqlite3.Connection) -> bool:
+    """Through SQLite, so that open connections follow. It refuses some kinds of damage."""
+    try:
+        _write_database(source, root)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_BUSY"):
+            raise
+        return False
+    return True
+
+
 def _move_files_out(db: sqlite3.Connection, root: Path) -> None:
-    if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'files'").fetchone():
-        return
     for name, content in db.execute("SELECT name, content FROM files"):
         if _DATA_FILE.fullmatch(name) or (name in _OWN_FILES and not (root / name).exists()):
             with replacing(root / name) as file:
@@ -105,7 +122,7 @@ def _move_files_out(db: sqlite3.Connection, root: Path) -> None:
 
 
 def _set_aside(root: Path) -> Path | None:
-    """As plain files, since SQLite may not be able to read it."""
+    """As plain files, since SQLite may not be able to read it. Its models go with it."""
     if not (root / DATABASE_NAME).exists():
         return None
     kept = backups.new_path(root / backups.FOLDER, Occasion.REPLACED)
@@ -113,6 +130,8 @@ def _set_aside(root: Path) -> Path | None:
     for suffix in ("", "-wal"):
         with suppress(FileNotFoundError):
             shutil.copyfile(root / f"{DATABASE_NAME}{suffix}", f"{kept}{suffix}")
+    with suppress(FileNotFoundError):  # the backup, or a later training, may take their names
+        shutil.copytree(root / "models", kept.with_suffix(".models"))
     return kept
 
 

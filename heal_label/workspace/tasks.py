@@ -43,6 +43,7 @@ class Task:
     """The revision that it shows, if it takes a label back to the annotators."""
     is_partial: bool = False
     """It asks only for the boxes that it shows."""
+    frame_split: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def find(store: Store, key: str) -> Task | None:
         row["round"],
         row["based_on"],
         bool(row["is_partial"]),
+        row["frame_split"],
     )
 
 

@@ -18,6 +18,7 @@ def meta_of(task: Task) -> dict[str, Any]:
         "classes": task.classes,
         "based_on": task.based_on,
         "is_partial": task.is_partial,
+        "split": task.frame_split,
     }
 
 
@@ -37,6 +38,7 @@ def task_from(remote: Mapping[str, Any]) -> Task | None:
             round=data.get("round"),
             based_on=meta.get("based_on"),
             is_partial=meta["is_partial"],
+            frame_split=meta.get("split"),
         )
     except LookupError, TypeError, ValueError:
         return None

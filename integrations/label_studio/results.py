@@ -5,8 +5,9 @@ picture's width and height. Its top edge, where the rotate handle sits, is the o
 """
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from heal_label.rendering.view import BevView
 
 type Result = dict[str, Any]
 
+_REVIEWED_ID = re.compile(r"review([0-9]+)box")
 FLIP, CHECKED = "Flip heading", "Checked"
 PARTIAL, COMPLETE = "Partly done", "Complete"
 """As the results store them."""
@@ -61,10 +63,10 @@ def to_review(boxes: Boxes, view: BevView, review: int) -> list[Result]:
     return list(_regions(boxes, view, {x: {"copy_of": x} for x in ids}))
 
 
-def review_in(results: Sequence[Result], reviews: Collection[int]) -> int | None:
-    """The newest of these revisions of which a box, or a copy of one, is left."""
+def review_in(results: Sequence[Result]) -> int | None:
+    """The newest reviewer's revision of which a box, or a copy of one, is left."""
     ids = {y for x in results for y in (x.get("id"), (x.get("meta") or {}).get("copy_of")) if y}
-    return max((x for x in reviews if any(y.startswith(_prefix(x)) for y in ids)), default=None)
+    return max((int(found[1]) for x in ids if (found := _REVIEWED_ID.match(x))), default=None)
 
 
 def to_extent(is_partial: bool) -> Result:

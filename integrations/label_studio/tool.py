@@ -198,8 +198,8 @@ def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]
     submissions: list[Submission] = []
     for annotation in (submitted := _submitted(remote)):
         try:
-            review = review_in(results := annotation["result"] or [], reviews)
-            shown = reviews[review] if review else task.boxes
+            review = review_in(results := annotation["result"] or [])
+            shown = reviews.get(review, Boxes()) if review else task.boxes
             boxes = from_results(results, shown, task.view, review)
             is_partial = is_partial_in(results)
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -4,4 +4,6 @@ CREATE TABLE classes (
     renamed_to TEXT  -- today's name, which older models and tasks do not know
 ) WITHOUT ROWID;
 
+ALTER TABLE tasks ADD COLUMN frame_split TEXT;  -- when it was sent
+
 DELETE FROM facts WHERE name = 'project_classes';
