@@ -141,7 +141,7 @@ class TestTraining:
         )
         untrained = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
         trained = untrained.trained(
-            Lessons([example]), Recipe(epochs=60, learning_rate=0.01, batch_size=1)
+            Lessons([example]), Recipe(epochs=110, learning_rate=0.01, batch_size=1)
         )
 
         def loss(detector):

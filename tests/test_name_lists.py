@@ -39,7 +39,6 @@ UNCLEAR = [
     (NUMBERS, "1.234", "named like"),
     (("2024-01-05", "2024-01-06"), "1/5/2024", "named like"),
     (("scan_008", "scan_009"), "8", "named like"),
-    (("scan_008", "scan_009"), "frame_8", "no scan named"),
 ]
 
 
@@ -87,6 +86,16 @@ def test_frames_that_were_not_downloaded_are_passed_over(workspace, tmp_path, na
     data_set(tmp_path / "in", names, listed)
     report = workspace.add(tmp_path / "in", labelled=True)
     assert (report.labelled, report.validation, report.problems) == (len(names), count, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "listed"), [(NUMBERS, "frame_8"), (("scan_008", "scan_009"), "scan_008_lidar")]
+)
+def test_a_list_that_spells_every_name_otherwise_is_refused(workspace, tmp_path, names, listed):
+    data_set(tmp_path / "in", names, listed)
+    with pytest.raises(hl.HealLabelError, match="line 1: there is no scan named"):
+        workspace.add(tmp_path / "in", labelled=True)
+    assert not names_in(workspace, None)
 
 
 def test_the_training_list_is_read_the_same_way(workspace, tmp_path):

@@ -53,10 +53,11 @@ def validation_names(scans: Path) -> set[str]:
 
 
 def _require_other_frames(places: Mapping[str, str], frames: Sequence[str]) -> None:
-    """Lists that name no scan at all may spell their names in another way."""
+    """Lists that name no scan at all may spell their names in another way: frame_8 for 000008."""
     numbered = {_last_number(x): x for x in frames if _has_digit(x)}
     for name, place in places.items():
-        if _has_digit(name) and (similar := numbered.get(_last_number(name))):
+        similar = numbered.get(_last_number(name)) if _has_digit(name) else None
+        if similar and (similar.isdecimal() or folded(similar) in name or name in folded(similar)):
             raise HealLabelError(
                 f"{place}: there is no scan named {name!r}, nor any other of this list. If it "
                 f"means {similar}, write the names as the files have them. If not, give --split."

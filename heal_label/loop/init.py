@@ -64,7 +64,7 @@ def init(
         if values and not copy.exists():
             with store.new_file(MODEL_YAML) as file, file.open("w", encoding="utf-8") as stream:
                 yaml.safe_dump(values, stream, sort_keys=False, default_flow_style=None)
+        accept_classes(store.db, chosen)
         with store.new_file(settings.FILE_NAME) as file:
             file.write_text(text, "utf-8")
-        accept_classes(store.db, chosen)
     return store

@@ -28,7 +28,7 @@ class Occasion(StrEnum):
 _KEPT = {Occasion.LABELS: 2, Occasion.ROUND: 3}
 """Of the other occasions, all are kept."""
 _SMALL_BYTES, _BYTES_A_SECOND = 10e6, 1e6
-_PAUSE_AFTER_FAILURE_S = 600
+_PAUSE_AFTER_FAILURE_S, _ABANDONED_AFTER_S = 600, 3600
 _failed_until: dict[Path, float] = {}
 
 
@@ -40,6 +40,10 @@ def make(db: sqlite3.Connection, root: Path, occasion: Occasion) -> Path:
     if occasion in _KEPT:
         for old in newest_first(root, occasion)[_KEPT[occasion] :]:
             old.unlink(missing_ok=True)
+    for left in path.parent.glob(".partial-*"):  # a recent one may be another command's
+        with suppress(FileNotFoundError):
+            if time.time() - left.stat().st_mtime > _ABANDONED_AFTER_S:
+                left.unlink()
     return path
 
 
