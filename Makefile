@@ -6,6 +6,9 @@ SERVER := templates/label_studio_server
 LOCK = $(BIN)/uv pip compile --quiet --upgrade --universal --python-version $(VERSION) \
 	--no-annotate --custom-compile-command "make lock"
 
+# uv compiles no bytecode, so without this each of the tests' processes would compile PyTorch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-gpu lint benchmark faults starter-weights lock
 
 demo: $(INSTALLED)
