@@ -23,13 +23,14 @@ test: $(INSTALLED)
 test-gpu: $(INSTALLED)
 	TEST_GPU=1 $(BIN)/pytest $(addprefix tests/test_,kernels.py gpu_path.py devices.py pv_rcnn_golden.py)
 
-# mypy cannot follow setup.cfg's package map, so it reads a copy laid out as the wheel is.
+# The checkers cannot follow setup.cfg's package map, so they read a copy laid out as the wheel is.
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	rm -rf build/typed && mkdir -p build/typed
 	cp -R heal_label build/typed && cp -R integrations templates build/typed/heal_label
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p heal_label
+	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py
@@ -49,7 +50,7 @@ faults: $(INSTALLED)
 	$(BIN)/python tests/fault_run.py 200
 
 starter-weights: $(INSTALLED)
-	$(BIN)/python -m heal_label.synthetic.starter templates/presets/kitti-small.safetensors
+	$(BIN)/python -m heal_label.cli.starter templates/presets/kitti-small.safetensors
 
 # Moves both environments to the latest releases.
 lock: $(BIN)/uv

@@ -11,20 +11,22 @@ from pathlib import Path
 import numpy as np
 import semi_real
 
-from heal_label.detection.detector import Recipe, detect_both_views
-from heal_label.detection.lessons import Lessons
-from heal_label.detection.pasting import Bank
+from heal_label.detection.detector import detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors
-from heal_label.loop.assessment import compare_views, confident
-from heal_label.loop.evaluate import judged
+from heal_label.loop.evaluate import evaluate_on
+from heal_label.loop.scoring.frame_scoring import compare_views, confident
 from heal_label.selection.batch import Batch
-from heal_label.selection.doubt import Sightings
+from heal_label.selection.doubt import MatchedDetections
 from heal_label.selection.evidence import Evidence, Pool
-from heal_label.selection.likeness import signature
+from heal_label.selection.scan_descriptor import signature
 from heal_label.selection.strategies import BUILT_IN, named
+from heal_label.training import trainer
+from heal_label.training.config import TrainConfig
+from heal_label.training.dataset import Dataset
+from heal_label.training.gt_sampling import GtDatabase
 from heal_label.workers.machine import share_cores
-from heal_label.workspace import labels
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 SEEDS, POOL, FRAMES, STEPS = (100, 101), 300, 30, 150
@@ -44,36 +46,38 @@ class WithoutRarity(BUILT_IN["heal+"]):
 @cache
 def pool_of(root):
     """The examples, and what the starter weights make of them."""
-    store, examples, evidence = Store.open(root), {}, {}
+    store, samples, evidence = Store.open(root), {}, {}
     detector = detectors.load_current(store)
     for id_ in labels.current_ids(store, "train"):
         frame = str(id_)
-        examples[frame] = example = labels.example(store, id_)
-        both = confident(detect_both_views(detector, example.points), store.settings)
-        heal = compare_views(*both, example.points, store.settings).value
-        evidence[frame] = Evidence.of(frame, both, heal, example.points, detector.classes)
-    return store, detector, examples, evidence
+        samples[frame] = sample = labels.sample(store, id_)
+        both = confident(detect_both_views(detector, sample.points), store.settings)
+        heal = compare_views(*both, sample.points, store.settings).value
+        evidence[frame] = Evidence.of(frame, both, heal, sample.points, detector.classes)
+    return store, detector, samples, evidence
 
 
 def trial(root, row, seed):
-    store, detector, examples, evidence = pool_of(root)
+    store, detector, samples, evidence = pool_of(root)
     (name, _, dropped), classes = row.partition(" without "), detector.classes
     strategy, counts = WithoutRarity() if dropped == "rarity" else named(name), np.zeros(3)
 
     @cache
     def ablated(frame):
-        sightings = NEUTRAL.get(dropped, replace)(Sightings.of(*evidence[frame].views()))
+        sightings = NEUTRAL.get(dropped, replace)(MatchedDetections.of(*evidence[frame].views()))
         return replace(evidence[frame], doubts=sightings.doubts_by_class(classes))
 
-    frames = np.random.default_rng(seed).permutation(list(examples))[:POOL].tolist()
+    frames = np.random.default_rng(seed).permutation(list(samples))[:POOL].tolist()
     ranked = sorted(frames, key=lambda x: -strategy.value(ablated(x), counts))
-    batch = Batch(FRAMES, signature_of=lambda x: signature(examples[x].points))
+    batch = Batch(FRAMES, signature_of=lambda x: signature(samples[x].points))
     strategy.choose(Pool(frames, ranked, ablated, classes, counts, seed=seed), batch)
     batch.offer_all(ranked)
-    bank = Bank.of(chosen := [examples[x] for x in batch.filled()])
-    recipe = Recipe(1, store.settings.training.learning_rate, seed=seed, steps=STEPS)
-    trained = detector.with_anchors_for(bank.boxes).trained(Lessons(chosen, bank), recipe)
-    mean_ap = judged(store, trained.detect, labels.current_ids(store, "val")).mean_ap()
+    bank = GtDatabase.of(chosen := [samples[x] for x in batch.filled()])
+    train_config = TrainConfig(1, store.settings.training.learning_rate, seed=seed, steps=STEPS)
+    trained = trainer.trained(
+        detector.with_anchors_for(bank.boxes), Dataset(chosen, bank), train_config
+    )
+    mean_ap = evaluate_on(store, trained.detect, labels.current_ids(store, "val")).mean_ap()
     return mean_ap, *(len(bank.boxes.of_classes([x])) for x in classes)
 
 

@@ -11,8 +11,8 @@ from pools import inflate
 from speed import KITTI, report, seconds
 
 import heal_label as hl
-from heal_label.loop.choosing import Budget, choose
-from heal_label.loop.score import score
+from heal_label.loop.scoring.choosing import Budget, choose
+from heal_label.loop.scoring.score import score
 from heal_label.progress import silent
 from heal_label.selection.strategies import BUILT_IN
 from heal_label.workspace.settings import Selection

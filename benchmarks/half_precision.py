@@ -13,8 +13,8 @@ from speed import SCANS, report
 import heal_label as hl
 from heal_label.detection.detector import detect_both_views
 from heal_label.detection.pv_rcnn.detector import PvRcnn
-from heal_label.loop.assessment import confident
 from heal_label.loop.detectors import starter_weights
+from heal_label.loop.scoring.frame_scoring import confident
 from heal_label.workspace.settings import Settings
 
 BATCH = 20

@@ -10,7 +10,7 @@ def inflate(workspace, size):
     store, chance = Store.open(workspace.root), random.Random(0)
     real = [
         id_
-        for (id_,) in store.db.execute("SELECT frame FROM scores EXCEPT SELECT frame FROM labels")
+        for (id_,) in store._db.execute("SELECT frame FROM scores EXCEPT SELECT frame FROM labels")
     ]
     copies = [
         {"id": f"{chance.getrandbits(128):032x}", "of": real[i % len(real)], "i": i}
@@ -26,9 +26,9 @@ def inflate(workspace, size):
         "scores": {"frame": ":id", "value": "ABS(RANDOM() % 1000000) / 1e9"},
         **{x: {"frame": ":id"} for x in ("detections", "evidence", "signatures")},
     }
-    with store.db:
+    with store.transaction():
         for table, changed in changes.items():
-            names = [x["name"] for x in store.db.execute(f"PRAGMA table_info({table})")]
+            names = [x["name"] for x in store._db.execute(f"PRAGMA table_info({table})")]
             values = ", ".join(changed.get(x, x) for x in names)
             query = f"INSERT INTO {table} SELECT {values} FROM {table} WHERE {names[0]} = :of"
-            store.db.executemany(query, copies)
+            store._db.executemany(query, copies)

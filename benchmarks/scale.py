@@ -61,7 +61,7 @@ def measured(workspace):
         yield words, command(root, *words.format(root=root).split())[0]
     yield "GET /state", state_route_s(root)
 
-    with (db := Store.open(root).db):  # as after a training, with the real frames first
+    with (db := Store.open(root)._db):  # as after a training, with the real frames first
         db.execute(
             "DELETE FROM scores WHERE frame IN (SELECT id FROM frames WHERE name LIKE '00%')"
         )

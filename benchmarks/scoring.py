@@ -16,8 +16,8 @@ from speed import report, seconds
 import heal_label as hl
 from heal_label.detection.detector import detect_both_views
 from heal_label.loop import detectors
-from heal_label.loop.assessment import assessment_of
-from heal_label.workspace import frames, scores
+from heal_label.loop.scoring.frame_scoring import score_of
+from heal_label.workspace.records import frames, scores
 from heal_label.workspace.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -70,7 +70,7 @@ def large_pool(folder):
     cascading = configure(configure(cascading, "queue", size=1), "scoring", cascade=0.2)
     timed_score(cascading, "camera views, cascade = 0.2", bare)
     query = "SELECT frame FROM screenings ORDER BY value DESC"
-    glanced = [frame for (frame,) in Store.open(cascading.root).db.execute(query)]
+    glanced = [frame for (frame,) in Store.open(cascading.root)._db.execute(query)]
     best = [x.frame for x in whole.queue(TOP)]
     for share in (0.2, 0.3, 0.5):
         kept = set(glanced[: round(share * len(glanced))])
@@ -98,7 +98,7 @@ def dense_frame(settings):
     geometry = random.uniform([-40, -30, -1, 1, 1, 1.5, -3], [40, 30, -0.8, 4, 2, 2, 3], (200, 7))
     labels, sureness = random.choice(settings.classes, 200), random.uniform(0.3, 1, 200)
     both = [hl.Boxes(geometry + random.normal(0, 0.1, (200, 7)), labels, sureness) for _ in "12"]
-    runs = [seconds(assessment_of, ("", points), (both, None), settings) for _ in range(5)]
+    runs = [seconds(score_of, ("", points), (both, None), settings) for _ in range(5)]
     report("All but detection, of a full scan with 200 boxes", f"{statistics.median(runs):.3f} s")
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from speed import KITTI, REFERENCE
 
 import heal_label as hl
-from heal_label.formats.bank import read_bank
 from heal_label.formats.camera import read_camera
 from heal_label.formats.labels import kitti
 from heal_label.formats.labels.finding import Finder
@@ -18,8 +17,9 @@ from heal_label.geometry.boxes import FOOTPRINT
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.fitting import ground_around
 from heal_label.geometry.ground import rise_above_ground
-from heal_label.geometry.motion import Motion
 from heal_label.geometry.overlap import points_in_boxes
+from heal_label.geometry.scene_transform import SceneTransform
+from heal_label.training.gt_database_file import read_bank
 
 BANK = REFERENCE / "data" / "kitti_objects.npz"
 SCANS = KITTI / "training" / "velodyne"
@@ -83,7 +83,9 @@ class Objects:
             options = [
                 chance.choice(of_drive[x]) for x in chance.choice(len(of_drive), BACKGROUNDS_TRIED)
             ]
-            motion = Motion(mirror=chance.random() < 0.5, turn_rad=random.uniform(-0.05, 0.05))
+            motion = SceneTransform(
+                mirror=chance.random() < 0.5, turn_rad=random.uniform(-0.05, 0.05)
+            )
             boxes = self.bank.boxes[rows]
             place = min(options, key=lambda x: obstacles(motion.points(x.points), boxes))
             points, boxes = composed(

@@ -11,8 +11,8 @@ import heal_label as hl
 from heal_label.formats.labels import sustechpoints
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.geometry.transforms import applied
-from heal_label.loop.assignment import prepare
-from heal_label.workspace import frames
+from heal_label.loop.tasks.preparation import prepare
+from heal_label.workspace.records import frames
 from heal_label.workspace.store import Store
 
 ZOO = REFERENCE / "data" / "zoo"

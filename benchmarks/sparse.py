@@ -14,19 +14,19 @@ from types import SimpleNamespace
 import numpy as np
 import semi_real
 
-from heal_label.detection import training
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.loop import detectors
-from heal_label.loop.evaluate import judged
-from heal_label.loop.scorer import Scorer
-from heal_label.loop.train import Options, train
+from heal_label.loop.evaluate import evaluate_on
+from heal_label.loop.rounds.train import TrainOptions, train
+from heal_label.loop.scoring.pipeline import ScoringPipeline
 from heal_label.progress import silent
 from heal_label.selection.orders import lot_of
 from heal_label.selection.questions import rejected
 from heal_label.simulation import oracle, sandbox
+from heal_label.training import epochs
 from heal_label.workers.machine import share_cores
-from heal_label.workspace import frames, labels, models
+from heal_label.workspace.records import frames, labels, models
 from heal_label.workspace.settings import Training
 from heal_label.workspace.store import Store
 
@@ -69,7 +69,7 @@ def precision_and_recall(source, store):
 def trial(root, row, seed):
     if (result := root / "sparse" / f"{row}-{seed}.json").exists():
         return json.loads(result.read_text())
-    training.time = SimpleNamespace(monotonic=time.process_time)  # the same cost on a busy machine
+    epochs.time = SimpleNamespace(monotonic=time.process_time)  # the same cost on a busy machine
     source, (choice, changes) = Store.open(root), ROWS[row]
     update = {"seed": seed, "training": Training(**PLAIN | changes)}
     store = sandbox.make(source, result.with_suffix(""), source.settings.model_copy(update=update))
@@ -77,19 +77,21 @@ def trial(root, row, seed):
     whole, random = [labels.current(source, x) for x in chosen], np.random.default_rng(seed)
     with store.exclusive():
         if not labels.current_ids(store, "train"):
-            Scorer(store).catch_up(chosen if choice == "heal" else [])
-            with store.db:
+            ScoringPipeline(store).catch_up(chosen if choice == "heal" else [])
+            with store.transaction():
                 for label in whole:
                     labels.append(store, given(store, label, choice, random))
         if models.next_round(store) == 1:
-            train(store, Options(minutes=MINUTES), silent)
+            train(store, TrainOptions(minutes=MINUTES), silent)
     detector = detectors.load_model(store, models.of_round(store, 1))
     answers = [labels.current(store, x) for x in chosen]
     total, boxed = (
         sum(len(x.boxes.of_classes(detector.classes)) for x in y) for y in (whole, answers)
     )
     figures = {
-        "mean AP": judged(source, detector.detect, labels.current_ids(source, "val")).mean_ap(),
+        "mean AP": evaluate_on(
+            source, detector.detect, labels.current_ids(source, "val")
+        ).mean_ap(),
         "boxes": 100 * boxed / total,
         "rejected": 100 * sum(len(x.rejected) for x in answers) / total,
     } | precision_and_recall(source, store)

@@ -8,11 +8,11 @@ import semi_real
 from speed import KITTI
 
 import heal_label as hl
-from heal_label.loop.evaluate import judged
+from heal_label.loop.evaluate import evaluate_on
 from heal_label.report.plots import learning_curves
-from heal_label.simulation.plan import FOLDER, LATEST_FACT, START, read_points
+from heal_label.simulation.plan import FOLDER, START, read_curve
 from heal_label.simulation.summary import stages
-from heal_label.workspace import labels
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 PLAN = {"n": 20, "rounds": 4, "steps": 300, "restart": True, "pool": 600, "jobs": 2}
@@ -30,7 +30,7 @@ def print_row(name, points, runs, real):
     models = (
         hl.load_detector(x / "models" / f"round-{points[-1].round}.safetensors") for x in runs
     )
-    maps = [judged(real, x.detect, labels.current_ids(real, "val")).mean_ap() for x in models]
+    maps = [evaluate_on(real, x.detect, labels.current_ids(real, "val")).mean_ap() for x in models]
     spread = f" ± {statistics.stdev(maps):.1f}" if len(maps) > 1 else ""
     last = (steps := stages(points))[-1]
     boxes = " / ".join(f"{last.boxes_of(x):.0f}" for x in real.settings.classes)
@@ -41,9 +41,9 @@ def main(folder):
     workspace = semi_real.for_reporting(folder / "semi-real")
     curves = workspace.simulate("random,heal,heal+", seeds=3, **PLAN)
     curves |= workspace.simulate("entropy,crb,kecor", **PLAN)
-    simulation = workspace.root / FOLDER / Store.open(workspace.root).fact(LATEST_FACT)
+    simulation = workspace.root / FOLDER / Store.open(workspace.root).state.latest_simulation
     real = real_frames(folder / "real")
-    print_row(START, read_points(simulation / START)[1], [simulation / START], real)
+    print_row(START, read_curve(simulation / START)[1], [simulation / START], real)
     for name, points in curves.items():
         runs = [simulation / f"{name}-{seed}" for seed in sorted({x.seed for x in points})]
         print_row(name, points, runs, real)

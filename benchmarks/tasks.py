@@ -14,10 +14,10 @@ import heal_label as hl
 from heal_label.integrations.label_studio import server
 from heal_label.integrations.label_studio.connection import connect
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.loop import project, push
-from heal_label.loop.assignment import prepare
-from heal_label.loop.pull import pull
 from heal_label.loop.reports import Pulled
+from heal_label.loop.tasks import project, push
+from heal_label.loop.tasks.preparation import prepare
+from heal_label.loop.tasks.pull import pull
 from heal_label.workspace.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

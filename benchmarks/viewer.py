@@ -47,11 +47,11 @@ def opening(workspace, *options):
 
 
 def stepping(workspace):
+    from heal_label.integrations.viewer.controls import Controls
+    from heal_label.integrations.viewer.gui.window import Window
     from heal_label.integrations.viewer.requirements import renderer_silenced
-    from heal_label.integrations.viewer.window import Window
-    from heal_label.review.controls import Controls
-    from heal_label.review.display import Display
-    from heal_label.review.session import Session
+    from heal_label.integrations.viewer.scene.display import Display
+    from heal_label.integrations.viewer.session import Session
     from heal_label.workspace.listing import Filters
 
     controls = Controls(Session(workspace.root, workspace.pull, Filters()), Display())

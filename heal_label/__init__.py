@@ -8,8 +8,8 @@ from heal_label.errors import HealLabelError
 if TYPE_CHECKING:
     from heal_label.api import Workspace
     from heal_label.detection.detector import Detector
-    from heal_label.detection.kitti_protocol import evaluate_kitti
     from heal_label.detection.pv_rcnn.detector import load_detector
+    from heal_label.evaluation.kitti_protocol import evaluate_kitti
     from heal_label.formats.clouds.reading import read_points
     from heal_label.geometry.boxes import Boxes
     from heal_label.geometry.fitting import fit_height

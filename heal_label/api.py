@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 from heal_label.errors import HealLabelError, TrainingError
 from heal_label.loop import reports
+from heal_label.loop.status import Status, status
 from heal_label.progress import Progress, silent
-from heal_label.workspace import backups, classes, overview, scorers
+from heal_label.workspace import backups, overview
+from heal_label.workspace.records import score_versions
 from heal_label.workspace.settings import OWN_BACKEND, Input
 from heal_label.workspace.store import Store, damage_explained, failures_explained
 
 if TYPE_CHECKING:
-    from heal_label.detection.evaluation import AveragePrecisions
+    from heal_label.evaluation.average_precision import AveragePrecisions
     from heal_label.geometry.boxes import Boxes
     from heal_label.loop.annotation_tool import AnnotationTool
     from heal_label.simulation.plan import Curves
-    from heal_label.workspace.models import Model
+    from heal_label.workspace.records.models import Model
 
 
 class Workspace:
@@ -82,11 +84,11 @@ class Workspace:
         partial: bool = False,
     ) -> reports.Added:
         """Add clouds, bags, folders, zip files or globs. The options are those of the command."""
-        from heal_label.loop.add import add
-        from heal_label.loop.intake import Options
+        from heal_label.loop.ingest.add import add
+        from heal_label.loop.ingest.intake import AddOptions
 
         _require_at_least(1, stride=stride)
-        options = Options(
+        options = AddOptions(
             paths=list(map(Path, paths)),
             input=self._store.settings.input.overridden(
                 class_map, columns=columns, intensity_range=intensity_range, mount=mount
@@ -110,7 +112,7 @@ class Workspace:
         self, max_frames: int | None = None, max_seconds: float | None = None
     ) -> reports.Scored:
         """Score what the current model has not. A budget limits the work on the pool."""
-        from heal_label.loop.score import score
+        from heal_label.loop.scoring.score import score
 
         _require_at_least(0, max_frames=max_frames, max_seconds=max_seconds)
         with self._store.changing():
@@ -118,7 +120,7 @@ class Workspace:
 
     def export_views(self, folder: Path | str, second_view: str) -> reports.Exported:
         """Write both views of each unlabelled frame, for a detector that is run elsewhere."""
-        from heal_label.loop.outside_detections import export_views
+        from heal_label.loop.scoring.imported_detections import export_views
 
         return export_views(self._store, Path(folder), second_view, self._progress)
 
@@ -131,7 +133,7 @@ class Workspace:
         class_map: Mapping[str, str] | None = None,
     ) -> reports.Scored:
         """Score by another detector's boxes of both views, until `train` or `use_own_model`."""
-        from heal_label.loop.outside_detections import adopt
+        from heal_label.loop.scoring.imported_detections import adopt
 
         names = self._store.settings.input.overridden(class_map).class_map
         with self._store.changing():
@@ -139,8 +141,8 @@ class Workspace:
             return self.score(max_frames=sys.maxsize, max_seconds=math.inf)
 
     def use_own_model(self) -> None:
-        with self._store.exclusive(), self._store.db:
-            self._store.set_fact(scorers.DETECTIONS_FACT, None)
+        with self._store.exclusive(), self._store.transaction():
+            self._store.state.imported_detections = None
 
     def push(
         self,
@@ -150,8 +152,8 @@ class Workspace:
         sparse: int | None = None,
     ) -> reports.Pushed:
         """Top the queue up to `n` waiting tasks or so many predicted boxes, and put it in order."""
-        from heal_label.loop.choosing import Budget
-        from heal_label.loop.push import push
+        from heal_label.loop.scoring.choosing import Budget
+        from heal_label.loop.tasks.push import push
 
         _require_at_least(0, n=n, boxes=boxes)
         budget = Budget.of(self._store, n, boxes, sparse)
@@ -160,8 +162,8 @@ class Workspace:
 
     def pull(self) -> reports.Pulled:
         """Store what annotators have submitted or changed since the last pull."""
-        from heal_label.loop import project
-        from heal_label.loop.pull import pull
+        from heal_label.loop.tasks import project
+        from heal_label.loop.tasks.pull import pull
 
         with self._store.changing():
             if not project.exists(self._store):
@@ -179,10 +181,10 @@ class Workspace:
         bank: Path | str | None = None,
     ) -> reports.Trained:
         """Train the next model, which becomes the current one unless it is clearly worse."""
-        from heal_label.loop.train import Options, train
+        from heal_label.loop.rounds.train import TrainOptions, train
 
         _require_length(epochs, minutes)
-        options = Options(epochs, minutes, restart, Path(bank).absolute() if bank else None)
+        options = TrainOptions(epochs, minutes, restart, Path(bank).absolute() if bank else None)
         with self._store.changing():
             return train(self._store, options, self._progress)
 
@@ -197,7 +199,7 @@ class Workspace:
         sparse: int | None = None,
     ) -> reports.Cycled:
         """Pull, train if there are new labels, rescore if there is a model, and push."""
-        from heal_label.loop.choosing import Budget
+        from heal_label.loop.scoring.choosing import Budget
 
         _require_length(epochs, minutes)
         Budget.of(self._store, n, boxes, sparse)
@@ -208,7 +210,11 @@ class Workspace:
                 trained = self.train(epochs, minutes) if self.status().can_train else None
             except TrainingError as problem:  # more labels may be just what it needs
                 problems.append(str(problem))
-            scored = self.score(max_frames, max_seconds) if scorers.can_score(self._store) else None
+            scored = (
+                self.score(max_frames, max_seconds)
+                if score_versions.can_score(self._store)
+                else None
+            )
             pushed = self.push(n, boxes=boxes, sparse=sparse)
             return reports.Cycled(pulled, trained, scored, pushed, problems)
 
@@ -229,8 +235,8 @@ class Workspace:
         sparse: int | None = None,
     ) -> Curves:
         """Replay the loop on the training labels. The options are those of the command."""
-        from heal_label.loop.choosing import Budget
-        from heal_label.simulation.plan import Plan
+        from heal_label.loop.scoring.choosing import Budget
+        from heal_label.simulation.plan import Experiment
         from heal_label.simulation.simulate import simulate
 
         _require_at_least(1, rounds=rounds, n=n, seeds=seeds, epochs=epochs, boxes=boxes)
@@ -238,7 +244,7 @@ class Workspace:
         if epochs and steps:
             raise HealLabelError("Give either the epochs or the steps.")
         sparse = Budget.of(self._store, sparse=sparse).sparse
-        plan = Plan(n, boxes, epochs, steps, restart, random_start, pool, sparse)
+        plan = Experiment(n, boxes, epochs, steps, restart, random_start, pool, sparse)
         names = strategies.split(",") if isinstance(strategies, str) else strategies
         names = [x.strip().casefold() for x in names]
         with failures_explained(self.root):
@@ -254,8 +260,8 @@ class Workspace:
         write_report(self._store, path)
         return path
 
-    def status(self) -> overview.Status:
-        return overview.status(self._store)
+    def status(self) -> Status:
+        return status(self._store)
 
     def doctor(self) -> reports.Diagnosis:
         """Check the disk, the model, the server, and whether the scans suit the model."""
@@ -269,7 +275,7 @@ class Workspace:
 
     def labels(self, frame: str) -> Boxes | None:
         """The current label of the frame with this name or id, if it has one."""
-        from heal_label.workspace import frames, labels
+        from heal_label.workspace.records import frames, labels
 
         revision = labels.current(self._store, frames.named(self._store, frame).id)
         return revision.boxes if revision else None
@@ -280,20 +286,20 @@ class Workspace:
         It stays as partial or complete as it was, unless `partial` says otherwise.
         Here and in `decide`, a frame has its name or its id. Returns the revision's id.
         """
-        from heal_label.loop import reviewing
-        from heal_label.workspace import frames, labels
+        from heal_label.loop.labels import reviewing
+        from heal_label.workspace.records import frames, labels
 
         frame_id = frames.named(self._store, frame).id
         based_on = labels.current_id(self._store, frame_id)
-        return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.EDITED, partial)
+        return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.Act.EDITED, partial)
 
     def decide(self, frame: str, decision: str, note: str = "") -> None:
         """Send it "first" or "never", "accept" its boxes, send it "back", or "none" of those.
 
         Or call its label "partial" or "complete".
         """
-        from heal_label.loop import reviewing
-        from heal_label.workspace import frames
+        from heal_label.loop.labels import reviewing
+        from heal_label.workspace.records import frames
 
         reviewing.decide(self._store, frames.named(self._store, frame).id, decision, note)
 
@@ -320,20 +326,20 @@ class Workspace:
 
     def models(self) -> list[Model]:
         """Oldest first."""
-        from heal_label.workspace import models
+        from heal_label.workspace.records import models
 
         return models.every(self._store)
 
     def rollback(self, round: int | None = None) -> Model:
         """Make another model the current one: by default, the one before it."""
-        from heal_label.loop.registry import roll_back
+        from heal_label.loop.rounds.registry import roll_back
 
         with self._store.changing():
             return roll_back(self._store, round)
 
     def export_model(self, path: Path | str, round: int | None = None) -> dict[str, Any]:
         """Write a checkpoint for OpenPCDet. Returns what to change in the YAML."""
-        from heal_label.loop.registry import export_model
+        from heal_label.loop.rounds.registry import export_model
 
         return export_model(self._store, Path(path), round)
 
@@ -348,10 +354,10 @@ class Workspace:
         partial: bool = False,
     ) -> reports.Exported:
         """Write the labelled frames, or with `predictions` the others with the model's boxes."""
-        from heal_label.loop.export import Options, export
+        from heal_label.loop.export import ExportOptions, export
 
         names = Input().overridden(class_map).class_map
-        options = Options(format, predictions, split, coordinates, names, partial)
+        options = ExportOptions(format, predictions, split, coordinates, names, partial)
         with damage_explained():
             return export(self._store, Path(folder), options, self._progress)
 
@@ -360,8 +366,7 @@ class Workspace:
         from heal_label.workspace.renaming import rename_class
 
         with self._store.exclusive():
-            rename_class(self._store, old, new)
-            return reports.Renamed(old, new, classes.box_count(self._store.db, new))
+            return reports.Renamed(old, new, rename_class(self._store, old, new))
 
     def backup(self, out: Path | str | None = None) -> reports.BackedUp:
         """Into `backups/`; or to `out`, with the settings, models and labelled scans too."""
@@ -369,7 +374,7 @@ class Workspace:
 
         with failures_explained(self.root):
             path = back_up(self._store, out)
-            return reports.BackedUp(str(path), backups.label_count(self._store.db))
+            return reports.BackedUp(str(path), backups.label_count(path))
 
     @staticmethod
     def restore(folder: Path | str, file: Path | str | None = None) -> reports.Restored:
@@ -379,9 +384,9 @@ class Workspace:
         root = Path(folder).resolve()
         path = Path(file) if file else restoring.newest_sound_backup(root)
         replaced = restoring.restore(root, path)
-        with backups.reading(path) as db:
-            labels = backups.label_count(db)
-        return reports.Restored(str(path), labels, str(replaced) if replaced else None)
+        return reports.Restored(
+            str(path), backups.label_count(path), str(replaced) if replaced else None
+        )
 
     def _connected(self) -> AnnotationTool:
         from importlib.metadata import entry_points

@@ -1,7 +1,16 @@
 """How long work reports on itself, without knowing who is watching."""
 
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from typing import Protocol
+
+
+class Activity(StrEnum):
+    """The work that `serve` must tell apart. Each value is also the description that is shown."""
+
+    ADDING = "Adding"
+    RESCORING = "Rescoring"
+    TRAINING = "Training"
 
 
 class Progress(Protocol):

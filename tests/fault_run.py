@@ -138,7 +138,7 @@ class Run:
             *self.submitted,
             *(x.frame for x in waiting),
         }
-        db = Store.open(workspace.root).db
+        db = Store.open(workspace.root)._db
         assert db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
         for path in (workspace.root / "models").iterdir():
             hl.load_detector(path, device="cpu")

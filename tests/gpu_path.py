@@ -15,7 +15,7 @@ import torch
 from heal_label.detection.pv_rcnn import kernels
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.inference import Inference
-from heal_label.detection.pv_rcnn.network import Network
+from heal_label.detection.pv_rcnn.network.model import Network
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 import heal_label as hl
-from heal_label.workspace import exports, frames
+from heal_label.workspace.records import exports, frames
 from heal_label.workspace.store import Store
 
 CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"

@@ -12,7 +12,7 @@ import samples
 from samples import assert_same_boxes, cloud, labelled, only_label, save, stored_points, write
 
 import heal_label as hl
-from heal_label.workspace import frames, labels
+from heal_label.workspace.records import frames, labels
 from heal_label.workspace.store import Store
 
 CAR = "20 3 -1 4 2 1.5 0.5 Car"

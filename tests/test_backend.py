@@ -14,15 +14,15 @@ from samples import until
 
 import heal_label as hl
 from heal_label.cli.wording import describe
-from heal_label.integrations.backend import worker
-from heal_label.integrations.backend.journal import Journal
-from heal_label.integrations.backend.service import Address, Service
 from heal_label.integrations.label_studio import results
-from heal_label.loop.assignment import prepare
-from heal_label.loop.hands_off import Plan
+from heal_label.integrations.server import scheduler_process
+from heal_label.integrations.server.journal import Journal
+from heal_label.integrations.server.service import Address, Service
 from heal_label.loop.reports import Noted
+from heal_label.loop.scheduler import ServeOptions
+from heal_label.loop.tasks.preparation import prepare
 from heal_label.synthetic.recording import Recording
-from heal_label.workspace import tasks
+from heal_label.workspace.records import tasks
 from heal_label.workspace.store import Store
 
 pytestmark = pytest.mark.xdist_group("backend")
@@ -64,13 +64,13 @@ def served(tmp_path_factory):
     workspace.add(recording.folder, labelled=True)
     store = Store.open(workspace.root)
     with store.exclusive():
-        (frame,) = store.db.execute("SELECT id FROM frames").fetchone()
+        (frame,) = store._db.execute("SELECT id FROM frames").fetchone()
         tasks.record(store, task := prepare(store, frame).task)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("LABEL_STUDIO_URL", raising=False)
         patch.delenv("HEAL_LABEL_SECRET", raising=False)
-        service = Service(workspace.root, Address(port=0), Plan(), Journal(describe, print))
+        service = Service(workspace.root, Address(port=0), ServeOptions(), Journal(describe, print))
         with service, attended(service):
             service.workspace, service.task = workspace, task
             yield service
@@ -203,7 +203,7 @@ def test_predictions_go_on_through_one_training_and_then_are_the_new_models(serv
 
 
 def test_a_killed_job_is_reported_and_the_loop_goes_on(served, http, monkeypatch):
-    monkeypatch.setattr(worker, "_RESTART_AFTER_S", 0)
+    monkeypatch.setattr(scheduler_process, "_RESTART_AFTER_S", 0)
     (process,) = (x for x in multiprocessing.active_children() if x.name.startswith("Spawn"))
     process.kill()
     until(lambda: "ended with status -9" in journal(http))
@@ -213,7 +213,7 @@ def test_a_killed_job_is_reported_and_the_loop_goes_on(served, http, monkeypatch
 
 def test_what_keeps_it_from_starting_is_named(served, workspace, cli, monkeypatch):
     def start(root, port=0):
-        Service(root, Address(port=port), Plan(), Journal(describe, print)).close()
+        Service(root, Address(port=port), ServeOptions(), Journal(describe, print)).close()
 
     with pytest.raises(hl.HealLabelError, match="served already"):
         start(served.workspace.root)

@@ -13,7 +13,8 @@ from test_label_studio import annotator_for, as_served, queued
 
 import heal_label as hl
 from heal_label.integrations.label_studio import records
-from heal_label.workspace import backups, labels, tasks
+from heal_label.workspace import backups
+from heal_label.workspace.records import labels, tasks
 from heal_label.workspace.store import Store
 
 CAR = hl.Boxes([[20, 0, -1, 4, 2, 1.5, 0]], ["Car"])
@@ -46,7 +47,7 @@ def saved_copy(workspace, tmp_path):
     copy = shutil.copyfile(database_of(workspace), tmp_path / "copy.db")
 
     def put_back():
-        workspace._store.db.close()
+        workspace._store._db.close()
         shutil.copyfile(copy, database_of(workspace))
         return hl.Workspace.open(workspace.root)
 
@@ -67,7 +68,7 @@ def saved_copy(workspace, tmp_path):
 def test_the_labels_come_back_with_no_backup_made_by_hand(cli, workspace, scenes, tmp_path, harm):
     for scan in sorted((scenes / "velodyne").iterdir()):
         workspace.add(scan, labelled=True)
-    workspace._store.db.close()
+    workspace._store._db.close()
     harm(workspace.root / "heal-label.db")
     export = "export", "--format", "openpcdet", tmp_path / "out"
     assert "heal-label restore" in cli(*export, status=1).stderr
@@ -105,8 +106,7 @@ def test_damage_reaches_no_backup_and_a_damaged_backup_is_passed_over(workspace,
     damage(before[0])
     restored = hl.Workspace.restore(workspace.root)
     assert (restored.file, restored.labels) == (str(before[1]), 1)
-    with backups.reading(workspace.root / restored.replaced) as db:
-        assert backups.label_count(db) == 3
+    assert backups.label_count(Path(restored.replaced)) == 3
 
 
 def test_a_backup_elsewhere_outlives_the_workspace_and_the_scans(cli, workspace, scenes, tmp_path):

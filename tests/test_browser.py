@@ -15,10 +15,10 @@ import heal_label as hl
 from heal_label.formats.labels import kitti as kitti_format
 from heal_label.geometry.boxes import FOOTPRINT
 from heal_label.geometry.overlap import iou_3d
-from heal_label.integrations.backend.guard import Secret
 from heal_label.integrations.label_studio.connection import connect
+from heal_label.integrations.server.auth import Secret
 from heal_label.rendering.crops import ROW_SIZE_PX
-from heal_label.workspace import tasks
+from heal_label.workspace.records import tasks
 from heal_label.workspace.store import Store
 
 FLAGS = "disable-gpu disable-quic disable-background-networking disable-component-update"

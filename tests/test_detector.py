@@ -5,20 +5,22 @@ import pytest
 import torch
 
 import heal_label as hl
-from heal_label.detection.detector import Recipe, SecondView, detect_both_views
-from heal_label.detection.evaluation import Evaluation
-from heal_label.detection.example import Example
-from heal_label.detection.lessons import Lessons
-from heal_label.detection.pv_rcnn import targets
+from heal_label.detection.detector import SecondView, detect_both_views
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.detection.pv_rcnn.frozen import FrozenNetwork
-from heal_label.detection.pv_rcnn.losses import all_losses
-from heal_label.detection.pv_rcnn.objective import Objective
+from heal_label.detection.sample import Sample
+from heal_label.evaluation.average_precision import Evaluation
 from heal_label.geometry.overlap import iou_bev
 from heal_label.geometry.region import Region
 from heal_label.loop.detectors import starter_weights
 from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+from heal_label.training import trainer
+from heal_label.training.config import TrainConfig
+from heal_label.training.dataset import Dataset
+from heal_label.training.pv_rcnn import targets
+from heal_label.training.pv_rcnn.losses import all_losses
+from heal_label.training.pv_rcnn.objective import Objective
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +33,8 @@ def scene():
     return street_scene([5, 0], CAMERA_HALF_ANGLE_RAD)
 
 
-def car_ap(detector, examples):
-    results = Evaluation([(x, detector.detect(x.points)) for x in examples], ["Car"])
+def car_ap(detector, samples):
+    results = Evaluation([(x, detector.detect(x.points)) for x in samples], ["Car"])
     return results.average_precisions()["Car"]["bev"]["0.5"]
 
 
@@ -136,26 +138,28 @@ class TestTraining:
     def test_learns_a_scene_from_scratch(self):
         scene = street_scene([5, 2], CAMERA_HALF_ANGLE_RAD)
         region = Region.rectangle(0, -10, 24, 10)
-        example = Example(
+        sample = Sample(
             scene.points[region.contains(scene.points)], scene.boxes, region, scene.classes
         )
         untrained = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
-        trained = untrained.trained(
-            Lessons([example]), Recipe(epochs=110, learning_rate=0.01, batch_size=1)
+        trained = trainer.trained(
+            untrained, Dataset([sample]), TrainConfig(epochs=110, learning_rate=0.01, batch_size=1)
         )
 
         def loss(detector):
             """On turns and scales that it has not met. AP after so few steps is mostly luck."""
             network, random = detector.network.train(), np.random.default_rng(99)
             return np.mean(
-                [Objective(network).loss_of(None, [example], random).item() for _ in range(6)]
+                [Objective(network).loss_of(None, [sample], random).item() for _ in range(6)]
             )
 
         assert loss(trained) < 0.7 * loss(untrained)
 
     def test_is_seeded(self, starter, scene):
         first, again, other = (
-            starter.trained(Lessons([scene]), Recipe(2, 0.001, seed=seed)).detect(scene.points)
+            trainer.trained(starter, Dataset([scene]), TrainConfig(2, 0.001, seed=seed)).detect(
+                scene.points
+            )
             for seed in (1, 1, 2)
         )
         np.testing.assert_allclose(first.geometry, again.geometry, atol=1e-3)
@@ -163,8 +167,10 @@ class TestTraining:
 
     def test_an_empty_label_teaches_background(self, starter, scene):
         with_boxes, without = (
-            starter.trained(Lessons([example]), Recipe(12, 0.007)).detect(scene.points).scores.sum()
-            for example in (scene, replace(scene, boxes=hl.Boxes()))
+            trainer.trained(starter, Dataset([sample]), TrainConfig(12, 0.007))
+            .detect(scene.points)
+            .scores.sum()
+            for sample in (scene, replace(scene, boxes=hl.Boxes()))
         )
         assert without < with_boxes / 2
 
@@ -172,12 +178,12 @@ class TestTraining:
     def test_frames_with_nothing_in_range_are_an_error(self, starter, scene, scale, lift_m):
         far = replace(scene, points=scene.points * scale + np.float32([0, 0, lift_m, 0]))
         with pytest.raises(hl.HealLabelError, match="nothing to learn"):
-            starter.trained(Lessons([far]), Recipe(1, 0.001))
+            trainer.trained(starter, Dataset([far]), TrainConfig(1, 0.001))
 
     def test_what_was_not_labelled_is_not_background(self, starter, scene):
         van = hl.Boxes([[10, 0, -1, 5, 2, 2, 0]], ["Van"])
         config, region = starter.network.config, Region.rectangle(0, -5, 20, 5)
-        truth = targets.Truth.of(Example(scene.points, van, region, config.classes), config)
+        truth = targets.Truth.of(Sample(scene.points, van, region, config.classes), config)
         places = np.float32([[15, 0, -1], [10, 0, -1], [30, 0, -1]])  # free, the van, not shown
         expected = [targets.BACKGROUND, targets.IGNORED, targets.IGNORED]
         assert targets.keypoint_labels(places, truth).tolist() == expected
@@ -187,7 +193,7 @@ class TestTraining:
         nearest = np.abs(grid.reshape(-1, 7)[:, None, :2] - places[:, :2]).sum(2).argmin(0)
         assert labels[nearest].tolist() == expected
 
-        only_cars = targets.Truth.of(Example(scene.points, van, region, ("Car",)), config)
+        only_cars = targets.Truth.of(Sample(scene.points, van, region, ("Car",)), config)
         rois = np.float32([[15, 0, -1, 1, 1, 1, 0]] * 2)
         assert targets.match_rois(rois, np.array([0, 1]), only_cars).trusted.tolist() == [
             True,
@@ -195,8 +201,8 @@ class TestTraining:
         ]
 
     def test_a_class_that_was_not_asked_for_gets_no_gradient(self, starter, scene):
-        network, example = starter.network, replace(scene, boxes=hl.Boxes(), classes=("Car",))
-        truth, encoding = targets.Truth.of(example, network.config), network.encode([scene.points])
+        network, sample = starter.network, replace(scene, boxes=hl.Boxes(), classes=("Car",))
+        truth, encoding = targets.Truth.of(sample, network.config), network.encode([scene.points])
         rois = torch.tensor([[[15, 0, -1, 4, 2, 2, 0.0]]])
         matched = targets.match_rois(rois[0].numpy(), np.array([0]), truth)
         losses = all_losses(

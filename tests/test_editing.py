@@ -11,7 +11,7 @@ import heal_label as hl
 from heal_label.geometry.boxes import FOOTPRINT
 from heal_label.geometry.region import Region
 from heal_label.integrations.label_studio.results import from_results, to_results, to_suggestions
-from heal_label.loop.lifting import lift
+from heal_label.loop.labels.lifting import lift
 from heal_label.rendering.bev import Scan, draw_bev
 from heal_label.rendering.view import BevView
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import heal_label as hl
-from heal_label.detection.evaluation import Evaluation
-from heal_label.detection.example import Example
+from heal_label.detection.sample import Sample
+from heal_label.evaluation.average_precision import Evaluation
 from heal_label.geometry.region import Region
-from heal_label.loop.promotion import objection_to
+from heal_label.loop.rounds.promotion import objection_to
 
 
 def boxes(*xs, labels=None, z=0):
@@ -15,7 +15,7 @@ def boxes(*xs, labels=None, z=0):
 
 def frame(truth, found, asked=("Car",), hidden=()):
     centres = [[x, 0, 0, 0] for x in truth.geometry[:, 0] if x not in hidden]
-    return Example(np.float32(centres * 5), truth, Region.rectangle(0, -9, 70, 9), asked), found
+    return Sample(np.float32(centres * 5), truth, Region.rectangle(0, -9, 70, 9), asked), found
 
 
 def car_ap(*arguments, **options):

@@ -20,7 +20,7 @@ import heal_label as hl
 from heal_label.integrations.label_studio import client, retries
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.integrations.label_studio.tool import LabelStudioTool
-from heal_label.loop import deliveries
+from heal_label.loop.tasks import deliveries
 from heal_label.workspace import backups
 
 

@@ -5,9 +5,9 @@ import pytest
 
 import heal_label as hl
 from heal_label.detection.detector import SecondView
-from heal_label.geometry.motion import Motion
 from heal_label.geometry.overlap import iou_3d, iou_bev, points_in_boxes, suppress
 from heal_label.geometry.region import Region
+from heal_label.geometry.scene_transform import SceneTransform
 
 SQUARE = np.array([[0, 0, 0, 2, 2, 2, 0.0]])
 
@@ -55,7 +55,7 @@ def test_second_views(view, expected):
 def test_points_boxes_and_regions_move_together():
     points = np.random.default_rng(0).uniform(-4, 4, (2000, 4)).astype(np.float32)
     boxes, region = hl.Boxes([[1, 2, 0, 4, 2, 3, 0.4]], ["Car"]), Region.rectangle(0, -1, 3, 2)
-    motion = Motion(mirror=True, turn_rad=1.0, scale=1.1)
+    motion = SceneTransform(mirror=True, turn_rad=1.0, scale=1.1)
     moved = motion.points(points)
     inside = points_in_boxes(points, boxes.geometry)
     assert inside.any()

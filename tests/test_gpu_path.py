@@ -12,15 +12,15 @@ import pytest
 import torch
 
 import heal_label as hl
-from heal_label.detection.detector import Recipe
-from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn.config import ProposalRule
 from heal_label.detection.pv_rcnn.inference import Inference
-from heal_label.detection.pv_rcnn.objective import Objective
-from heal_label.detection.training import train
 from heal_label.loop.detectors import starter_weights
 from heal_label.progress import silent
 from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+from heal_label.training.config import TrainConfig
+from heal_label.training.dataset import Dataset
+from heal_label.training.epochs import train
+from heal_label.training.pv_rcnn.objective import Objective
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +30,13 @@ def network():
     few = ProposalRule(candidates=64, kept=24, max_iou=0.5)
     less = {"keypoint_count": 64, "min_training_keypoints": 64, "training_rois": 8}
     config = detector.network.config
-    return detector._with(
+    return detector.with_config(
         config.model_copy(update=less | {"proposals": few, "training_proposals": few})
     ).network
 
 
 @pytest.fixture(scope="module")
-def examples():
+def samples():
     scenes = (street_scene([5, x], CAMERA_HALF_ANGLE_RAD) for x in (2, 3))
     return [replace(x, points=x.points[x.points[:, 2] > -1.4][::4]) for x in scenes]
 
@@ -49,24 +49,22 @@ def assert_same(ours, expected):
         torch.testing.assert_close(one.hidden.cpu(), other.hidden.cpu(), atol=1e-3, rtol=1e-3)
 
 
-def test_a_batch_finds_what_the_cpu_finds_in_each_cloud(network, examples, gpu):
+def test_a_batch_finds_what_the_cpu_finds_in_each_cloud(network, samples, gpu):
     beyond, above = np.float32([[[500, 0, 0, 0]], [[5, 0, 30, 0]]])
-    clouds = [beyond, examples[0].points, above, examples[1].points]
+    clouds = [beyond, samples[0].points, above, samples[1].points]
     expected = Inference(network).find(clouds)
     assert [bool(len(x.boxes)) for x in expected] == [False, True, False, True]
     with gpu_path.inference(network, gpu) as inference:
         assert_same(inference.find(clouds), expected)
 
 
-def test_a_training_step_has_the_cpus_loss_and_gradients(network, examples, gpu):
+def test_a_training_step_has_the_cpus_loss_and_gradients(network, samples, gpu):
     def step(device):
         learner = copy.deepcopy(network).to(device).train()
         for module in learner.modules():
             module.training &= not isinstance(module, torch.nn.Dropout)
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            (
-                loss := Objective(learner).loss_of(None, examples, np.random.default_rng(0))
-            ).backward()
+            (loss := Objective(learner).loss_of(None, samples, np.random.default_rng(0))).backward()
         return [loss.item(), *(x.grad.norm().item() for x in learner.parameters())]
 
     expected = step("cpu")
@@ -74,9 +72,9 @@ def test_a_training_step_has_the_cpus_loss_and_gradients(network, examples, gpu)
         assert step(gpu) == pytest.approx(expected, rel=1e-2, abs=1e-4)
 
 
-def test_batches_shrink_until_they_fit_in_memory(network, examples):
+def test_batches_shrink_until_they_fit_in_memory(network, samples):
     inference, sizes, room = Inference(network), [], 1
-    clouds = [x.points for x in examples] * 3
+    clouds = [x.points for x in samples] * 3
     expected, candidates = inference.find(clouds), inference.candidates
 
     def limited(batch, first_stage_only):
@@ -101,8 +99,8 @@ def test_a_training_step_is_split_until_it_fits_in_memory():
             return (layer(torch.tensor(batch)[:, None]) - 1).square().mean()
 
         torch.manual_seed(0)
-        layer, lessons = torch.nn.Linear(1, 1), Lessons([float(x) for x in range(5)])
-        train(layer, loss_of, lessons, Recipe(9, 0.1, batch_size=5), silent, None)
+        layer, dataset = torch.nn.Linear(1, 1), Dataset([float(x) for x in range(5)])
+        train(layer, loss_of, dataset, TrainConfig(9, 0.1, batch_size=5), silent, None)
         return layer.state_dict()
 
     torch.testing.assert_close(trained(room=2), trained(room=5))
@@ -110,11 +108,11 @@ def test_a_training_step_is_split_until_it_fits_in_memory():
         trained(room=0)
 
 
-def test_half_precision_changes_little_and_is_given_up_if_it_overflows(network, examples, gpu):
+def test_half_precision_changes_little_and_is_given_up_if_it_overflows(network, samples, gpu):
     def both_ways(network):
         inference = Inference(network.to(gpu))
         inference.network._incremental_bev, inference._fits_in_half = None, True
-        return [inference.find([examples[0].points], x) for x in (False, True)]
+        return [inference.find([samples[0].points], x) for x in (False, True)]
 
     ((exact,), (half,)), loud = both_ways(copy.deepcopy(network)), copy.deepcopy(network)
     assert 0 < np.abs(half.boxes.geometry[0] - exact.boxes.geometry[0]).max() < 0.01

@@ -13,19 +13,20 @@ import heal_label as hl
 from heal_label.integrations.label_studio.attachment import Attachment
 from heal_label.integrations.label_studio.connection import connect
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.loop import hands_off, watching
-from heal_label.loop.hands_off import HandsOff, Plan
+from heal_label.loop import scheduler
+from heal_label.loop.ingest import watching
 from heal_label.loop.reports import Added, Pushed, Trained, problems_of
+from heal_label.loop.scheduler import Scheduler, ServeOptions
 from heal_label.progress import silent
-from heal_label.workspace import frames
+from heal_label.workspace.records import frames
 from heal_label.workspace.store import Store
 
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
     monkeypatch.setattr(watching, "_SETTLE_S", 0)
-    monkeypatch.setattr(hands_off, "_PAUSE_AFTER_FAILURE_S", 0)
-    monkeypatch.setattr(hands_off._Pace, "is_due", True)
+    monkeypatch.setattr(scheduler, "_PAUSE_AFTER_FAILURE_S", 0)
+    monkeypatch.setattr(scheduler._Pace, "is_due", True)
 
 
 @pytest.fixture
@@ -33,8 +34,8 @@ def start(workspace, tmp_path):
     """Gives a function that takes one turn, and returns what was told in it."""
 
     def start(progress=silent, **plan):
-        told, plan = [], Plan([tmp_path / "scenes"], **plan)
-        loop = HandsOff(
+        told, plan = [], ServeOptions([tmp_path / "scenes"], **plan)
+        loop = Scheduler(
             workspace.root, plan, partial(connect, workspace.root), progress, told.append
         )
 
@@ -100,7 +101,7 @@ def test_the_queue_is_filled_during_a_training(studio, workspace, scenes, start,
     turn()
     annotator = StandIn(studio, workspace.status().project_id)
     submit(annotator, annotator.next_task())
-    monkeypatch.setattr(hands_off, "_LONG_STEP_S", 0)
+    monkeypatch.setattr(scheduler, "_LONG_STEP_S", 0)
     assert [type(x) for x in turn()][:3] == [Pushed, Pushed, Trained]
     assert workspace.status().new_labels == 1
 

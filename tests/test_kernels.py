@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 from heal_label.detection.pv_rcnn import kernels
 from heal_label.detection.pv_rcnn.kernels import voxels
-from heal_label.detection.pv_rcnn.sparse import SparseConv, SparseTensor, Window
+from heal_label.detection.pv_rcnn.network.sparse import KernelShape, SparseConv, SparseTensor
 from heal_label.geometry.overlap import iou_bev
 
 
@@ -53,14 +53,18 @@ def test_ball_query(form):
 
 @pytest.mark.parametrize(
     ("window", "channels"),
-    [(None, (16, 32)), (Window(), (16, 16)), (Window((3, 1, 1), (2, 1, 1), (0, 0, 0)), (48, 80))],
+    [
+        (None, (16, 32)),
+        (KernelShape(), (16, 16)),
+        (KernelShape((3, 1, 1), (2, 1, 1), (0, 0, 0)), (48, 80)),
+    ],
 )
 def test_sparse_convolution_and_its_gradients_equal_a_dense_one(form, window, channels):
     torch.manual_seed(0)
     occupied = torch.rand(2, 7, 8, 5) < 0.2
     keys = occupied.nonzero().numpy() @ (1 << voxels.SHIFTS)
     features = torch.randn(len(keys), channels[0], requires_grad=True)
-    shape, moved = window or Window(stride=(1, 1, 1)), form.tensor(features)
+    shape, moved = window or KernelShape(stride=(1, 1, 1)), form.tensor(features)
     convolution = SparseConv(*channels, shape.size).to(moved.device)
     out, table = SparseTensor(moved, keys, (7, 8, 5)).layout_after(window)
     ours = convolution(moved, table).cpu()

@@ -12,7 +12,7 @@ from PIL import Image
 
 import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.workspace import labels, tasks
+from heal_label.workspace.records import labels, tasks
 from heal_label.workspace.store import Store
 
 RECTANGLE = {"id": "a", "from_name": "box", "to_name": "bev", "type": "rectanglelabels"}
@@ -116,9 +116,9 @@ def test_push_and_pull_twice_change_nothing(studio, workspace, pushed):
     assert (workspace.pull().labels, workspace.push(3).pushed) == (1, 1)
     store = Store.open(workspace.root)
     workspace.pull()
-    before = everything_on(studio, workspace), list(store.db.iterdump())
+    before = everything_on(studio, workspace), list(store._db.iterdump())
     assert (workspace.push(3).pushed, workspace.pull().labels) == (0, 0)
-    assert (everything_on(studio, workspace), list(store.db.iterdump())) == before
+    assert (everything_on(studio, workspace), list(store._db.iterdump())) == before
 
 
 def test_skips_and_drafts_are_no_labels_but_an_empty_submission_is(studio, workspace, pushed):

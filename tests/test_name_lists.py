@@ -4,7 +4,7 @@ import pytest
 from samples import cloud, save, write
 
 import heal_label as hl
-from heal_label.workspace import frames
+from heal_label.workspace.records import frames
 from heal_label.workspace.store import Store
 
 NUMBERS = "000000", "000008", "000009", "001234"

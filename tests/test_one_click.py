@@ -10,8 +10,8 @@ from heal_label.geometry.boxes import FOOTPRINT
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.integrations.label_studio.results import from_results, to_suggestions
 from heal_label.loop.detectors import starter_weights
-from heal_label.loop.lifting import lift
-from heal_label.loop.suggestions import box_at
+from heal_label.loop.labels.lifting import lift
+from heal_label.loop.tasks.suggestions import box_at
 from heal_label.rendering.view import BevView
 
 CLASSES = "Car", "Pedestrian", "Cyclist"

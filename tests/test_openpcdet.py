@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 import heal_label as hl
-from heal_label.detection.example import Example
 from heal_label.detection.pv_rcnn.config import Config
+from heal_label.detection.sample import Sample
 from heal_label.geometry.region import Region
 
 
@@ -124,5 +124,5 @@ def test_what_its_losses_cannot_ignore_is_erased():
     boxes = hl.Boxes([[10, 0, 0, 4, 2, 2, 0], [20, 5, 0, 4, 2, 2, 0]], ["Van", "Car"])
     points = np.float32([[10, 0, 0, 0], [20, 5, 0, 0], [30, 5, 0, 0], [30, 0, 0, 0]])
     region, dont_care = Region.rectangle(0, -9, 40, 9), Region.rectangle(0, 4, 40, 6)
-    erased = Example(points, boxes, region, ("Car",), (dont_care,)).erased(["Car"])
+    erased = Sample(points, boxes, region, ("Car",), (dont_care,)).erased(["Car"])
     assert erased.points.tolist() == points[[1, 3]].tolist()

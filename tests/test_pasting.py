@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import heal_label as hl
-from heal_label.detection.example import Example
-from heal_label.detection.pasting import Bank
-from heal_label.formats.bank import read_bank
+from heal_label.detection.sample import Sample
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.geometry.region import Region
 from heal_label.synthetic.street import street_scene
+from heal_label.training.gt_database_file import read_bank
+from heal_label.training.gt_sampling import GtDatabase
 
 CLASSES = "Car", "Pedestrian", "Cyclist"
 
@@ -22,7 +22,7 @@ def ground_m(x_m):
 
 @pytest.fixture(scope="module")
 def bank():
-    return Bank.of(street_scene([5, x]) for x in range(3))
+    return GtDatabase.of(street_scene([5, x]) for x in range(3))
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def hillside():
     points = np.float32([*ground, *wall])
     points[:, 2] += ground_m(points[:, 0])
     van = hl.Boxes([[12, -3, -0.6, 6, 2, 2, 0]], ["Van"])
-    return Example(points, van, Region.rectangle(0, -20, 40, 20), CLASSES)
+    return Sample(points, van, Region.rectangle(0, -20, 40, 20), CLASSES)
 
 
 @pytest.mark.parametrize("seed", range(4))

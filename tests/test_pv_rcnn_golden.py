@@ -9,16 +9,17 @@ import numpy as np
 import pytest
 import torch
 
-from heal_label.detection.example import Example
-from heal_label.detection.pv_rcnn import box_coding, targets
 from heal_label.detection.pv_rcnn.detector import load_detector
 from heal_label.detection.pv_rcnn.inference import Inference
 from heal_label.detection.pv_rcnn.kernels.voxels import coordinates
-from heal_label.detection.pv_rcnn.losses import all_losses
-from heal_label.detection.pv_rcnn.voxel_backbone import voxelise
+from heal_label.detection.pv_rcnn.network import box_coding
+from heal_label.detection.pv_rcnn.network.voxel_backbone import voxelise
+from heal_label.detection.sample import Sample
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.overlap import iou_3d, iou_bev
 from heal_label.geometry.region import Region
+from heal_label.training.pv_rcnn import targets
+from heal_label.training.pv_rcnn.losses import all_losses
 
 TOLERANCE = 2e-4
 FRAMES = "000000", "000001"
@@ -172,7 +173,7 @@ class TestTraining:
             boxes = Boxes(rows[:, :7], [config.classes[int(i) - 1] for i in rows[:, 7]])
             everywhere = Region.rectangle(-99, -99, 99, 99)
             truths.append(
-                targets.Truth.of(Example(cloud, boxes, everywhere, config.classes), config)
+                targets.Truth.of(Sample(cloud, boxes, everywhere, config.classes), config)
             )
         encoding = network.encode(clouds)
         refined = network.refine(encoding, torch.from_numpy(batch["rois"]))

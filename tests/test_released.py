@@ -51,6 +51,9 @@ def test_it_opens_whole_and_is_backed_up_first(answers, tmp_path):
     assert 0 < precision == pytest.approx(evaluation["Car"]["bev"]["0.25"], abs=1)
     assert (root / "label-studio").stat().st_mode & 0o777 == 0o700
 
+    origins = [x["origin"] for x in rows_of(root / "heal-label.db")["revisions"]]
+    assert origins == ["import", "import", "annotator", "annotator", "reviewer"]
+
     (backup,) = backups.newest_first(root)
     assert rows_of(backup) == before
     hl.Workspace.restore(root, backup)

@@ -7,8 +7,8 @@ from test_label_studio import annotator_for, as_served
 from test_workspace import edit_settings
 
 import heal_label as hl
-from heal_label.loop.suggestions import Suggester
-from heal_label.workspace import frames, labels
+from heal_label.loop.tasks.suggestions import Suggester
+from heal_label.workspace.records import frames, labels
 
 NEW_NAMES = {"Car": "Road vehicle"}
 
@@ -137,11 +137,11 @@ def test_a_viewer_from_before_a_rename_and_a_restore_keep_the_new_name(cli, work
 def test_a_renamed_car_is_still_fitted_and_audited_as_a_car(tmp_path, scenes):
     def findings(workspace):
         store, frame = workspace._store, frames.named(workspace._store, "000000").id
-        example = labels.example(store, labels.current_id(store, frame))
-        clicks = example.boxes.geometry[:, :2]
+        sample = labels.sample(store, labels.current_id(store, frame))
+        clicks = sample.boxes.geometry[:, :2]
         fits = [Suggester().at_click(store, frame, workspace.classes, x).geometry for x in clicks]
         suspicions = [x.suspicion for x in workspace.audit().frames]
-        return np.concatenate(fits).tolist(), suspicions, example.lookalike_of(workspace.classes[0])
+        return np.concatenate(fits).tolist(), suspicions, sample.lookalike_of(workspace.classes[0])
 
     first, second = (hl.Workspace.init(tmp_path / x, "kitti") for x in "ab")  # with no model
     for workspace in (first, second):

@@ -12,16 +12,17 @@ import pytest
 from samples import assert_same_boxes, cloud, save
 
 import heal_label as hl
-from heal_label.review import pointing, wording
-from heal_label.review.controls import MOUSE, Controls
-from heal_label.review.display import Colouring, Display
-from heal_label.review.drawing import point_colours
-from heal_label.review.editing import Editor
-from heal_label.review.session import Session
-from heal_label.review.viewpoint import Angle, Viewpoint
+from heal_label.integrations.viewer import captions
+from heal_label.integrations.viewer.controls import MOUSE, Controls
+from heal_label.integrations.viewer.editing import Editor
+from heal_label.integrations.viewer.scene import pointing
+from heal_label.integrations.viewer.scene.display import Colouring, Display
+from heal_label.integrations.viewer.scene.drawing import point_colours
+from heal_label.integrations.viewer.scene.viewpoint import Angle, Viewpoint
+from heal_label.integrations.viewer.session import Session
 from heal_label.templates import TEMPLATES
-from heal_label.workspace import frames, labels
 from heal_label.workspace.listing import Filters, Listing
+from heal_label.workspace.records import frames, labels
 from heal_label.workspace.store import Store
 
 NORTH = hl.Boxes([[10, 5, -1, 4, 2, 1.5, math.pi / 2], [20, 5, -1, 1, 1, 2, 0]], ["Car", "Cyclist"])
@@ -262,12 +263,12 @@ def test_what_cannot_be_done_is_refused(workspace, cli, tmp_path, words, cause):
 def test_each_kind_of_mistake_is_named_until_it_is_put_right(real, kind):
     store = Store.open(real.root)
     real.audit()
-    example = labels.example(store, 1)
-    real.correct("000008", planting.with_mistake(example, kind, np.random.default_rng(1)))
+    sample = labels.sample(store, 1)
+    real.correct("000008", planting.with_mistake(sample, kind, np.random.default_rng(1)))
     session = controls_of(real).session
     assert session.findings[0].mistake == real.audit().frames[0].cause == kind
-    assert session.findings[0].description in wording.finding(session.findings[0])
-    session.editor.replace_all(example.boxes)
+    assert session.findings[0].description in captions.finding(session.findings[0])
+    session.editor.replace_all(sample.boxes)
     assert kind not in [x.mistake for x in session.findings if x.chance > 0.5]
 
 

@@ -7,9 +7,9 @@ from samples import assert_same_boxes, until
 import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.integrations.label_studio.tool import LabelStudioTool
-from heal_label.review.session import Session
-from heal_label.workspace import labels
+from heal_label.integrations.viewer.session import Session
 from heal_label.workspace.listing import Filters
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 FIXED = hl.Boxes([[12.3456, -4, 7.125, 4, 2, 1.5, 1], [30, 3, -1, 1, 1, 2, 0]], ["Car", "Cyclist"])

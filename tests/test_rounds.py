@@ -10,14 +10,13 @@ import torch
 from samples import interrupted_at, weights
 
 import heal_label as hl
-from heal_label.detection import training
-from heal_label.detection.pv_rcnn import targets
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.formats.camera import read_camera
-from heal_label.loop import views
-from heal_label.workspace import labels
-from heal_label.workspace.scorers import CONFIDENCES_FACT
+from heal_label.loop.scoring import predictions
+from heal_label.training import epochs
+from heal_label.training.pv_rcnn import targets
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 
@@ -27,7 +26,7 @@ def scans(scenes):
 
 
 def test_an_interrupted_training_ends_as_an_unbroken_one(workspace, scans, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_SNAPSHOT_EVERY_S", 0)
+    monkeypatch.setattr(epochs, "_SNAPSHOT_EVERY_S", 0)
     unbroken = hl.Workspace.init(tmp_path / "unbroken")
     for each in (workspace, unbroken):
         each.add(scans[0], labelled=True)
@@ -44,7 +43,7 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(workspace, scans, tmp_p
 
 
 def test_other_options_start_anew(workspace, scans, monkeypatch):
-    monkeypatch.setattr(training, "_SNAPSHOT_EVERY_S", 0)
+    monkeypatch.setattr(epochs, "_SNAPSHOT_EVERY_S", 0)
     workspace.add(scans[0], labelled=True)
     with pytest.raises(KeyboardInterrupt):
         hl.Workspace.open(workspace.root, interrupted_at(1)).train(epochs=4)
@@ -132,11 +131,11 @@ def test_going_back_and_starting_again(cli, workspace, scans):
 def test_confidences_measured_on_validation_frames_decide_the_pre_annotations(workspace, scans):
     def shown():
         boxes = hl.Boxes(np.ones((4, 7)), ["Car"] * 4, [0.7, 0.5, least + 0.001, least - 0.001])
-        return views.worth_showing(Store.open(workspace.root), boxes).scores.tolist()
+        return predictions.worth_showing(Store.open(workspace.root), boxes).scores.tolist()
 
     workspace.add(*scans, labelled=True, split="val")
     workspace.score()
-    least = Store.open(workspace.root).fact(CONFIDENCES_FACT)["least"]["Car"]
+    least = Store.open(workspace.root).state.thresholds["least"]["Car"]
     assert 0.1 < least < 0.49
     assert least != pytest.approx(0.3, abs=0.002)
     assert shown() == [0.7, 0.5, least + 0.001]
@@ -148,7 +147,7 @@ def test_confidences_measured_on_validation_frames_decide_the_pre_annotations(wo
 def test_dont_care_is_not_background(workspace, kitti):
     workspace.add(kitti / "training/velodyne/000001.bin", labelled=True)
     store, camera = Store.open(workspace.root), read_camera(kitti / "training/velodyne", "000001")
-    example, config = labels.example(store, 1), Config.preset("kitti-small")
+    sample, config = labels.sample(store, 1), Config.preset("kitti-small")
     places = np.float32([[40, y, -1] for y in np.arange(-20, 20, 0.25)])
     scaled = (
         np.c_[places, np.ones(len(places))]
@@ -158,8 +157,8 @@ def test_dont_care_is_not_background(workspace, kitti):
     rectangles = labels.get(store, 1).image_notes["dont_care"]
     is_within = np.any([(left < column) & (column < right) for left, _, right, _ in rectangles], 0)
     assert is_within.sum() > 10
-    assert (targets.Truth.of(example, config).vouches_for(places) == ~is_within).mean() > 0.98
-    assert targets.Truth.of(replace(example, passed_over=()), config).vouches_for(places).all()
+    assert (targets.Truth.of(sample, config).vouches_for(places) == ~is_within).mean() > 0.98
+    assert targets.Truth.of(replace(sample, passed_over=()), config).vouches_for(places).all()
 
 
 def test_an_export_has_openpcdets_own_names_shapes_and_values(

@@ -8,11 +8,11 @@ import samples
 
 import heal_label as hl
 from heal_label.detection.pv_rcnn.config import Config
-from heal_label.geometry.levelling import find_stance
+from heal_label.geometry.levelling import find_ground_plane
 from heal_label.geometry.transforms import applied, from_mount
 from heal_label.loop import detectors
 from heal_label.synthetic.street import street_scene
-from heal_label.workspace import tasks
+from heal_label.workspace.records import tasks
 from heal_label.workspace.store import Store
 
 
@@ -30,7 +30,7 @@ def as_seen_from(mount, points):
 )
 def test_a_mount_is_found_from_a_real_scan(scan, mount):
     seen = as_seen_from(mount, scan)[:, :3]
-    restored = applied(from_mount(find_stance(seen).mount), seen)
+    restored = applied(from_mount(find_ground_plane(seen).mount), seen)
     # The street is not quite level, so that is not exactly as it was.
     assert np.abs(restored[:, 2] - scan[:, 2])[np.hypot(*scan[:, :2].T) < 10].mean() < 0.2
 

@@ -11,14 +11,14 @@ import pytest
 from samples import cloud, save
 
 import heal_label as hl
+from heal_label.cli import protocols
 from heal_label.integrations.label_studio.stand_in import StandIn
 from heal_label.report import facts
-from heal_label.simulation import protocols
 from heal_label.simulation.plan import Point, read_curves, write_points
 from heal_label.simulation.run import Run
 from heal_label.simulation.summary import stages
 from heal_label.synthetic.recording import Recording
-from heal_label.workspace import labels, models
+from heal_label.workspace.records import labels, models
 from heal_label.workspace.store import Store
 
 QUICK = {"n": 2, "steps": 1}
@@ -90,7 +90,7 @@ def test_no_strategy_sees_the_pools_labels(labelled, tmp_path):
     names, other = ["crb", "kecor", "heal+"], shutil.copytree(labelled.root, tmp_path / "other")
     store = Store.open(other)
     ids = labels.current_ids(store, "train")
-    with store.db:
+    with store.transaction():
         for own, next_one in zip(ids, ids[1:] + ids[:1], strict=True):
             labels.append(
                 store, replace(labels.get(store, own), boxes=labels.get(store, next_one).boxes)
@@ -227,7 +227,7 @@ def test_the_verdict_follows_the_current_model(workspace, steps, words, is_recor
         objection = "mean AP fell" if step == "rejected" else None
         models.add(store, detector, number, origin, {}, [*range(number)], metrics, objection)
     if not is_recorded:
-        store.db.execute("UPDATE models SET settings = '{}'")
+        store._db.execute("UPDATE models SET settings = '{}'")
     assert words in facts.own_verdict(store)
 
 

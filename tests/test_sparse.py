@@ -19,26 +19,26 @@ from samples import (
 )
 
 import heal_label as hl
-from heal_label.detection import training
-from heal_label.detection.example import Example
-from heal_label.detection.mining import Mined, Thresholds, thresholds_from, two_means
-from heal_label.detection.pasting import Bank
-from heal_label.detection.pv_rcnn import targets
-from heal_label.detection.pv_rcnn.anchor_head import anchor_grid
 from heal_label.detection.pv_rcnn.config import Config
-from heal_label.detection.pv_rcnn.objective import Objective
-from heal_label.detection.pv_rcnn.student import thinned
-from heal_label.detection.teacher import Teacher
+from heal_label.detection.pv_rcnn.network.anchor_head import anchor_grid
+from heal_label.detection.sample import Sample
 from heal_label.geometry.region import Region
 from heal_label.integrations.label_studio.results import to_extent
 from heal_label.integrations.label_studio.stand_in import StandIn
+from heal_label.integrations.viewer.session import Session
 from heal_label.loop.detectors import starter_weights
-from heal_label.loop.teaching import draw_unlabelled
-from heal_label.review.session import Session
-from heal_label.selection.doubt import Sightings
+from heal_label.loop.rounds.teaching import draw_unlabelled
+from heal_label.selection.doubt import MatchedDetections
 from heal_label.synthetic.recording import Recording
-from heal_label.workspace import labels
+from heal_label.training import epochs
+from heal_label.training.gt_sampling import GtDatabase
+from heal_label.training.pseudo_labels import PseudoLabels, Thresholds, thresholds_from, two_means
+from heal_label.training.pv_rcnn import targets
+from heal_label.training.pv_rcnn.objective import Objective
+from heal_label.training.pv_rcnn.student import thinned
+from heal_label.training.teacher import Teacher
 from heal_label.workspace.listing import Filters
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 CLASSES = "Car", "Pedestrian", "Cyclist"
@@ -52,7 +52,7 @@ def cars(*places_m, scores=None, aside_m=0):
 
 def partial(boxes, rejected=(), solid=(10, 20, 30, 40, 50, 60)):
     points = np.float32([[x, 0, z, 0.5] for x in solid for z in np.linspace(-1.7, -0.5, 9)])
-    return Example(points, boxes, EVERYWHERE, CLASSES, is_partial=True, rejected=cars(*rejected))
+    return Sample(points, boxes, EVERYWHERE, CLASSES, is_partial=True, rejected=cars(*rejected))
 
 
 def label_of(workspace, frame):
@@ -63,7 +63,7 @@ def label_of(workspace, frame):
 def one_box_each(workspace, scenes):
     workspace.add(scenes, labelled=True, partial=True)
     store = Store.open(workspace.root)
-    with store.db:
+    with store.transaction():
         for label in (labels.get(store, x) for x in labels.current_ids(store, "train")):
             labels.append(store, replace(label, boxes=label.boxes.of_classes(["Car"])[:1]))
     return workspace
@@ -90,20 +90,22 @@ def test_a_loss_that_ignores_nothing_gets_no_unknown_object():
 def test_thresholds_are_the_two_clusters_of_the_boxes_that_are_known():
     assert two_means(np.array([0.9, 0.3, 0.8, 0.5, 1.0])) == pytest.approx((0.4, 0.9))
     found = cars(10, 20, 30, 40, 50, scores=[0.4, 0.5, 0.8, 0.9, 0.1])
-    seen = Sightings.of(found, found)
+    seen = MatchedDetections.of(found, found)
     (of_cars,) = thresholds_from([(partial(cars(10, 20, 30, 40)), seen)]).values()
     np.testing.assert_allclose([of_cars.likely, of_cars.sure], [[0.65, 1], [0.85, 1]])
     assert thresholds_from([(partial(cars(10, 20)), seen)]) == {}
 
 
 def test_mining_leaves_a_persons_word_alone_and_erases_what_is_ambiguous():
-    example = partial(cars(10.3), rejected=[20])
+    sample = partial(cars(10.3), rejected=[20])
     first = cars(10, 20, 30, 40, 50, scores=[0.9, 0.9, 0.9, 0.6, 0.9])
-    seen = Sightings.of(first, hl.Boxes.concatenate([first[:4], cars(50, aside_m=1.2)]))
-    mined = Mined.of(example, seen, {"Car": Thresholds(np.array([0.5, 0.6]), np.array([0.8, 0.8]))})
+    seen = MatchedDetections.of(first, hl.Boxes.concatenate([first[:4], cars(50, aside_m=1.2)]))
+    mined = PseudoLabels.of(
+        sample, seen, {"Car": Thresholds(np.array([0.5, 0.6]), np.array([0.8, 0.8]))}
+    )
     places = [x.geometry[:, 0].tolist() for x in (mined.sure, mined.likely, mined.ambiguous)]
     assert places == [[30], [30, 40], [50]]
-    completed = mined.completing(example)
+    completed = mined.completing(sample)
     assert completed.boxes.geometry[:, 0].tolist() == [10.3, 30, 40]
     assert set(completed.points[:, 0]) == {10, 20, 30, 40, 60}
     assert not completed.is_partial
@@ -111,16 +113,16 @@ def test_mining_leaves_a_persons_word_alone_and_erases_what_is_ambiguous():
 
 def test_the_teacher_averages_the_network_and_fills_the_bank(one_box_each):
     store = Store.open(one_box_each.root)
-    examples = [labels.example(store, x) for x in labels.current_ids(store, "train")]
+    samples = [labels.sample(store, x) for x in labels.current_ids(store, "train")]
     detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")
-    teacher = Teacher(detector, examples, len(examples), bank := Bank.of(examples))
+    teacher = Teacher(detector, samples, len(samples), bank := GtDatabase.of(samples))
     teacher.follow(detector.network, 0)
     assert len(teacher.bank.boxes) > len(bank.boxes)
-    assert sum(len(teacher.example(x).boxes) for x in range(6)) > 12
+    assert sum(len(teacher.sample(x).boxes) for x in range(6)) > 12
 
-    alone = Teacher(detector, examples[:1], 1, bank)  # too few to tell what a right box looks like
+    alone = Teacher(detector, samples[:1], 1, bank)  # too few to tell what a right box looks like
     alone.follow(detector.network, 0)
-    assert alone.example(0).is_partial
+    assert alone.sample(0).is_partial
 
     name, bias = "dense_head.conv_cls.bias", detector.network.dense_head.conv_cls.bias.detach()
     before = bias.clone()
@@ -141,13 +143,13 @@ def test_thinning_takes_only_near_points():
 
 def test_the_fused_map_reaches_the_loss(one_box_each):
     store = Store.open(one_box_each.root)
-    example = labels.example(store, labels.current_ids(store, "train")[0])
+    sample = labels.sample(store, labels.current_ids(store, "train")[0])
 
     def gradients(fusion):
         network = hl.load_detector(starter_weights("kitti-small"), device="cpu").network.train()
         objective = Objective(network, student=True, fusion=fusion)
         torch.manual_seed(0)
-        objective.loss_of(None, [example], np.random.default_rng(0)).backward()
+        objective.loss_of(None, [sample], np.random.default_rng(0)).backward()
         return objective.aids, network.backbone_2d.blocks[0][1].weight.grad
 
     ((fusion,), with_it), (_, without) = gradients(True), gradients(False)
@@ -160,7 +162,7 @@ def test_an_interrupted_teacher_goes_on_and_its_boxes_stay_out_of_the_labels(
     one_box_each, tmp_path, monkeypatch
 ):
 
-    monkeypatch.setattr(training, "_SNAPSHOT_EVERY_S", 0)
+    monkeypatch.setattr(epochs, "_SNAPSHOT_EVERY_S", 0)
     (pool := Recording(tmp_path / "pool", series=9, length=1)).write()
     one_box_each.add(pool.folder)
     workspace = configure(one_box_each, "training", unlabelled=1, fusion=True, batch_size=4)

@@ -12,10 +12,10 @@ import torch
 from samples import cloud, configure, save, write
 
 import heal_label as hl
-from heal_label.detection.detector import Insight
+from heal_label.detection.detector import ModelFeatures
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.loop.choosing import Budget, choose
 from heal_label.loop.detectors import starter_weights
+from heal_label.loop.scoring.choosing import Budget, choose
 from heal_label.progress import silent
 from heal_label.selection.batch import Batch
 from heal_label.selection.evidence import Evidence, Pool
@@ -34,7 +34,7 @@ def boxes(*objects):
 
 def seen(frame, first=(), second=None, entropy=0, variance=0, embedding=(0, 0), gradient=(0, 0)):
     views = boxes(*first), boxes(*(first if second is None else second))
-    insight = Insight(entropy, variance, np.float32(embedding), np.float32(gradient))
+    insight = ModelFeatures(entropy, variance, np.float32(embedding), np.float32(gradient))
     return Evidence.of(
         frame, views, hl.heal_score(*views, CLASSES).value, NO_POINTS, CLASSES, insight
     )
@@ -161,7 +161,7 @@ def test_only_a_shortlist_of_a_large_pool_is_held(name):
     def evidence(frame):
         Counted.alive += 1
         Counted.most = max(Counted.most, Counted.alive)
-        insight = Insight(0, 0, *random.normal(size=(2, 8)))
+        insight = ModelFeatures(0, 0, *random.normal(size=(2, 8)))
         return Counted(**vars(model) | {"frame": frame, "insight": insight})
 
     frames, batch = list(map(str, range(30_000))), Batch(10)

@@ -9,12 +9,12 @@ import torch
 from samples import children, configure
 
 import heal_label as hl
-from heal_label.detection.example import Example
-from heal_label.detection.learner import Learner, Step
-from heal_label.detection.pv_rcnn.objective import Objective
-from heal_label.detection.team import team_of
+from heal_label.detection.sample import Sample
 from heal_label.loop.detectors import starter_weights
 from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+from heal_label.training.ddp import data_parallel
+from heal_label.training.learner import Learner, Step
+from heal_label.training.pv_rcnn.objective import Objective
 from heal_label.workers.machine import cores, cores_shared
 
 
@@ -26,7 +26,7 @@ def test_a_team_descends_the_mean_of_its_members_gradients():
     network = hl.load_detector(starter_weights("kitti-small"), device="cpu").reaching(30).network
     learner = Learner([network.train()], Objective(network).loss_of)
     scenes = [street_scene([5, x], CAMERA_HALF_ANGLE_RAD) for x in (2, 3)]
-    empty = Example(np.empty((0, 4), np.float32), hl.Boxes(), scenes[0].region, scenes[0].classes)
+    empty = Sample(np.empty((0, 4), np.float32), hl.Boxes(), scenes[0].region, scenes[0].classes)
 
     def step(batch, *rank):
         return Step(batch, seed=[1, 2, 3, *rank], rate=0, norm_momentum=0.1)
@@ -42,7 +42,7 @@ def test_a_team_descends_the_mean_of_its_members_gradients():
 
     own, before = [own_gradient(0), own_gradient(1)], cores()
     assert torch.cosine_similarity(*own, 0) < 0.9
-    with team_of(learner, 2) as team:
+    with data_parallel(learner, 2) as team:
         assert team.learn(None, step(scenes))
         assert_along(sum(own))
         assert not team.learn(None, step([empty, empty]))
@@ -67,7 +67,7 @@ class FailingLoss(torch.nn.Linear):
 @pytest.mark.parametrize("failure", ["forward", "backward"])
 def test_nobody_waits_for_a_helper_that_has_failed(failure):
     module = FailingLoss(1, 1, bias=False)
-    with team_of(Learner([module], module.loss_of), 2) as team, pytest.raises(MemoryError):
+    with data_parallel(Learner([module], module.loss_of), 2) as team, pytest.raises(MemoryError):
         team.learn(None, Step(["fine", failure], seed=[0], rate=0, norm_momentum=0.1))
 
 

@@ -16,7 +16,7 @@ from heal_label.integrations.label_studio import tool
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.server import Login
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.workspace import labels
+from heal_label.workspace.records import labels
 from heal_label.workspace.store import Store
 
 

@@ -8,9 +8,9 @@ import samples
 
 import heal_label as hl
 from heal_label.integrations.label_studio.stand_in import StandIn
-from heal_label.loop.assignment import prepare
-from heal_label.loop.suggestions import Suggester
-from heal_label.workspace import frames, labels
+from heal_label.loop.tasks.preparation import prepare
+from heal_label.loop.tasks.suggestions import Suggester
+from heal_label.workspace.records import frames, labels
 from heal_label.workspace.store import Store
 
 
@@ -101,8 +101,8 @@ def test_labelled_frames_claim_no_share_of_the_pool(workspace, drive, tmp_path):
 
 def test_a_workspace_that_was_left_without_any_gets_them(workspace, drive):
     workspace.add(*drive[:320], split="train")
-    with (store := Store.open(workspace.root)).db:
-        store.db.execute("DELETE FROM facts WHERE name = 'reservation'")
+    with (store := Store.open(workspace.root))._db:
+        store._db.execute("DELETE FROM facts WHERE name = 'reservation'")
     assert workspace.add(*drive[320:360]).reserved == 10
 
 

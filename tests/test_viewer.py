@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageGrab
 from samples import assert_same_boxes, cloud, save, until
 
-from heal_label.workspace import decisions, frames, labels
+from heal_label.workspace.records import decisions, frames, labels
 from heal_label.workspace.store import Store
 
 PROGRAM = Path(sys.executable).with_name("heal-label")

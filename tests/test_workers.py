@@ -19,12 +19,12 @@ from scipy.stats import spearmanr
 
 import heal_label as hl
 from heal_label.detection.pv_rcnn.detector import PvRcnn
-from heal_label.loop import spreading
+from heal_label.loop.scoring import executors
 from heal_label.selection.strategies import BUILT_IN
 from heal_label.synthetic.recording import Recording
-from heal_label.workers import crew, machine
+from heal_label.workers import machine, worker_pool
 from heal_label.workers.process import Process
-from heal_label.workspace import evidence, scorers, scores
+from heal_label.workspace.records import evidence, score_versions, scores
 from heal_label.workspace.store import Store
 
 FRAMES = 24
@@ -48,8 +48,8 @@ def alone(recording, tmp_path_factory):
 
 @pytest.fixture
 def pool(workspace, recording, monkeypatch):
-    monkeypatch.setattr(spreading, "_FRAMES_A_WORKER", 2)
-    monkeypatch.setattr(spreading, "_FRAMES_A_JOB", 2)
+    monkeypatch.setattr(executors, "_FRAMES_A_WORKER", 2)
+    monkeypatch.setattr(executors, "_FRAMES_A_JOB", 2)
     workspace.add(recording)
     return workspace
 
@@ -118,7 +118,7 @@ def test_a_worker_behind_a_launcher_works_and_can_be_stopped(launcher, monkeypat
     both = children(os.getpid(), "heal_label.workers.process")
     busy = worker.call("wait", 30)
     worker.kill()
-    assert isinstance(busy.exception(10), crew.WorkerLostError)
+    assert isinstance(busy.exception(10), worker_pool.WorkerLostError)
     worker.stop()
     assert len(both) == 2
     assert_ended(both)
@@ -189,7 +189,7 @@ class TestCrew:
 
         def call(self, method, job):
             if job is None:
-                (answer := Future()).set_exception(crew.WorkerLostError("lost"))
+                (answer := Future()).set_exception(worker_pool.WorkerLostError("lost"))
             else:
                 (answer := Future()).set_result(job)
             return answer
@@ -199,17 +199,17 @@ class TestCrew:
 
     def test_a_worker_that_never_starts_holds_up_no_job(self):
         jobs = [(x,) for x in range(9)]
-        done = crew.results(lambda place: self.Worker([None, True][place]), 2, "", jobs)
+        done = worker_pool.results(lambda place: self.Worker([None, True][place]), 2, "", jobs)
         assert sorted(done) == list(range(9))
 
     @pytest.mark.parametrize(("starts", "job"), [(True, None), (False, 1)])
     def test_it_gives_up_on_what_kills_every_worker(self, starts, job):
         with pytest.raises(hl.HealLabelError, match="lost"):
-            list(crew.results(lambda _: self.Worker(starts), 2, "", [(job,)]))
+            list(worker_pool.results(lambda _: self.Worker(starts), 2, "", [(job,)]))
 
     def test_it_reads_only_a_little_ahead(self):
         jobs = zip(range(1000))
-        next(crew.results(lambda _: self.Worker(), 2, "", jobs))
+        next(worker_pool.results(lambda _: self.Worker(), 2, "", jobs))
         assert next(jobs)[0] <= 5
 
 
@@ -250,14 +250,14 @@ class TestCascade:
     def test_the_first_stages_best_get_their_true_scores(self, cascading, alone):
         report, store = cascading.score(), Store.open(cascading.root)
         assert (report.screened, report.scored, report.remaining) == (FRAMES, 6, 0)
-        rough = dict(store.db.execute("SELECT frame, value FROM screenings ORDER BY value DESC"))
+        rough = dict(store._db.execute("SELECT frame, value FROM screenings ORDER BY value DESC"))
         true = {x: evidence.get(alone, x).doubts.sum() for x in rough}
         assert scores.current(store, "pool") == pytest.approx({x: true[x] for x in list(rough)[:6]})
         assert spearmanr(list(rough.values()), list(true.values()))[0] > 0.5
-        assert (cascading.score().screened, scorers.needs_scoring(store)) == (0, False)
+        assert (cascading.score().screened, score_versions.needs_scoring(store)) == (0, False)
 
         whole = configure(cascading, "scoring", cascade=0)
-        assert scorers.needs_scoring(Store.open(whole.root))
+        assert score_versions.needs_scoring(Store.open(whole.root))
         assert whole.score(max_frames=1).remaining == FRAMES - 7
 
     def test_a_budget_leaves_frames_to_choose_from_and_the_next_run_goes_on(self, cascading):

@@ -30,7 +30,7 @@ def evaluate_kitti(label_dir: Path, result_dir: Path, ids: Path | None, as_json:
     \b
     heal-label evaluate-kitti training/label_2 results --ids ImageSets/val.txt
     """
-    from heal_label.detection import kitti_protocol  # not needed for --help
+    from heal_label.evaluation import kitti_protocol  # not needed for --help
 
     results = kitti_protocol.evaluate_kitti(label_dir, result_dir, ids)
     if as_json:

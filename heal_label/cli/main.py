@@ -1,12 +1,11 @@
 """The `heal-label` program."""
 
-import sqlite3
 from pathlib import Path
 from typing import Any
 
 import click
 
-from heal_label.cli import evidence, files, kitti, models, questions, review, steps, studio, upkeep
+from heal_label.cli import files, kitti, models, review, simulate, status, steps, studio, upkeep
 from heal_label.errors import HealLabelError
 
 
@@ -15,18 +14,13 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of the work
 
     def invoke(self, ctx: click.Context) -> Any:
-        from heal_label.workspace.store import damage_explained  # not needed for --help
+        from heal_label.workspace.store import any_failure_explained  # --help does without
 
         try:
-            with damage_explained():
+            with any_failure_explained():
                 return super().invoke(ctx)
         except HealLabelError as error:
             raise click.ClickException(str(error)) from error
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader has gone
-        except (OSError, sqlite3.DatabaseError) as error:
-            advice = "Check the workspace's files, their permissions and the free space."
-            raise click.ClickException(f"{error}. {advice}") from error
 
 
 @click.group(
@@ -45,12 +39,12 @@ class _Commands(click.Group):
         steps.train,
         review.review,
         review.decide,
-        questions.status,
-        questions.queue,
-        questions.doctor,
+        status.status,
+        status.queue,
+        status.doctor,
         models.evaluate,
-        evidence.report,
-        evidence.simulate,
+        simulate.report,
+        simulate.simulate,
         kitti.evaluate_kitti,
         models.models,
         models.rollback,

@@ -76,6 +76,6 @@ def rollback(round_number: int | None) -> None:
 def export_model(out: Path, round_number: int | None) -> None:
     """Write a model as a checkpoint for OpenPCDet: its pv_rcnn.yaml, or the workspace's YAML."""
     changes = open_workspace().export_model(out, round_number)
-    click.echo(f"Exported {out}{'. Change the YAML to match:' * bool(changes)}")
+    click.echo(f"Exported {out}{'. Change the YAML to match:' if changes else ''}")
     for name, value in changes.items():
         click.echo(f"  {name} = {json.dumps(value)}")

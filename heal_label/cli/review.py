@@ -64,11 +64,12 @@ def _open(
     root: Path, filters: Filters, is_audit: bool, frame: str | None, screenshot: Path | None
 ) -> None:
     from heal_label.api import Workspace
-    from heal_label.integrations.viewer import requirements, window
-    from heal_label.integrations.viewer.screenshot import save_screenshot
-    from heal_label.review.controls import Controls
-    from heal_label.review.display import Display
-    from heal_label.review.session import Session
+    from heal_label.integrations.viewer import requirements
+    from heal_label.integrations.viewer.controls import Controls
+    from heal_label.integrations.viewer.gui import window
+    from heal_label.integrations.viewer.gui.screenshot import save_screenshot
+    from heal_label.integrations.viewer.scene.display import Display
+    from heal_label.integrations.viewer.session import Session
 
     session = Session(root, lambda: Workspace.open(root).pull(), filters, is_audit, frame)
     controls = Controls(session, Display(is_audit))

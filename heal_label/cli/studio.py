@@ -16,9 +16,9 @@ from heal_label.cli import terminal, wording
 from heal_label.cli.common import FROM_SETTINGS, named_folder, open_workspace, size_option
 
 if TYPE_CHECKING:
-    from heal_label.integrations.backend.service import Address
     from heal_label.integrations.label_studio.server import Server
-    from heal_label.loop.hands_off import Plan
+    from heal_label.integrations.server.service import Address
+    from heal_label.loop.scheduler import ServeOptions
 
 _STOP = "Ctrl-C stops it, and loses nothing."
 
@@ -73,9 +73,9 @@ def serve(
 
     It starts a local Label Studio too, unless one is running or LABEL_STUDIO_URL names another.
     """
-    from heal_label.integrations.backend.service import Address
     from heal_label.integrations.label_studio import connection
-    from heal_label.loop.hands_off import Plan
+    from heal_label.integrations.server.service import Address
+    from heal_label.loop.scheduler import ServeOptions
 
     root, address = open_workspace().root, Address(host, port, url)
     with ExitStack() as stack:
@@ -89,7 +89,7 @@ def serve(
         elif shared:
             raise click.UsageError("--shared is for a Label Studio that `serve` starts itself.")
         connection.connect(root).check()
-        _serve(root, address, Plan(watch, n, cycle_every), server)
+        _serve(root, address, ServeOptions(watch, n, cycle_every), server)
 
 
 @click.command()
@@ -114,8 +114,8 @@ def demo(auto: bool, port: int | None) -> None:
     It works in ./heal-label-demo unless -w names another folder.
     """
     from heal_label.cli import demo_script
-    from heal_label.integrations.backend.service import Address
-    from heal_label.loop.hands_off import Plan
+    from heal_label.integrations.server.service import Address
+    from heal_label.loop.scheduler import ServeOptions
 
     root = (named_folder() or Path("heal-label-demo")).resolve()
     demo_script.claim(root)
@@ -126,7 +126,7 @@ def demo(auto: bool, port: int | None) -> None:
         else:
             _show_login(address, server, server.login.password)
             os.environ.pop("LABEL_STUDIO_URL", None)  # the demo keeps to its own
-            _serve(root, Address(), Plan((), demo_script.BATCH, demo_script.BATCH), server)
+            _serve(root, Address(), ServeOptions((), demo_script.BATCH, demo_script.BATCH), server)
 
 
 @contextmanager
@@ -153,13 +153,13 @@ def _command(root: Path) -> str:
     return shlex.join([sys.argv[0], "-w", str(root)])
 
 
-def _serve(root: Path, address: Address, plan: Plan, server: Server | None) -> None:
-    from heal_label.integrations.backend.journal import Entry, Journal
-    from heal_label.integrations.backend.service import Service
+def _serve(root: Path, address: Address, plan: ServeOptions, server: Server | None) -> None:
+    from heal_label.integrations.server.journal import Journal, JournalEntry
+    from heal_label.integrations.server.service import Service
 
-    def show(entry: Entry) -> None:
+    def show(entry: JournalEntry) -> None:
         when = time.strftime("%H:%M:%S", time.localtime(entry.time_s))
-        terminal.note(f"{when}  {'Error: ' * entry.is_problem}{entry.text}")
+        terminal.note(f"{when}  {'Error: ' if entry.is_problem else ''}{entry.text}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     journal = Journal(wording.describe, show)

@@ -1,1 +1,1 @@
-"""The `Detector` protocol, our PV-RCNN, and average precision."""
+"""The `Detector` protocol, and our PV-RCNN."""

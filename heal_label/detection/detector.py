@@ -9,17 +9,11 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from heal_label.arrays import Floats, Points
 from heal_label.geometry.boxes import Boxes
-from heal_label.geometry.motion import Motion
 from heal_label.geometry.region import Region
-from heal_label.progress import Progress
+from heal_label.geometry.scene_transform import SceneTransform
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from heal_label.detection.lessons import Lessons
-
-TRAINING = "Training"
-"""What a detector calls its progress while it learns."""
 
 
 class SecondView(StrEnum):
@@ -29,33 +23,17 @@ class SecondView(StrEnum):
     MIRROR = "mirror"  # for a model that sees only ahead, where a half turn would leave no points
 
     @property
-    def motion(self) -> Motion:
+    def motion(self) -> SceneTransform:
         """Each of these is its own inverse."""
-        return Motion(mirror=True) if self is SecondView.MIRROR else Motion(turn_rad=math.pi)
+        return (
+            SceneTransform(mirror=True)
+            if self is SecondView.MIRROR
+            else SceneTransform(turn_rad=math.pi)
+        )
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to train: Adam on a one-cycle schedule that peaks at `learning_rate`."""
-
-    epochs: int
-    learning_rate: float
-    batch_size: int = 2
-    seed: int = 0
-    minutes: float = 0
-    """Unless it is 0, this takes the place of `epochs`."""
-    steps: int = 0
-    """And so does this, which costs the same however many frames there are."""
-    student: bool = False
-    """Learn each frame a second time, with its near points thinned."""
-    fusion: bool = False
-    """And a third time, from a mixture of the two's features."""
-    processes: int = 1
-    """Each has a GPU of its own or a share of the cores, and takes `batch_size` frames a step."""
-
-
-@dataclass(frozen=True)
-class Insight:
+class ModelFeatures:
     """What a detector shows of a frame besides its boxes."""
 
     entropy: float
@@ -70,7 +48,7 @@ class Insight:
 type Views = tuple[Boxes, Boxes]
 """The boxes of a cloud and of its second view, both in the cloud's own frame."""
 
-type Inspection = tuple[Views, Insight | None]
+type Inspection = tuple[Views, ModelFeatures | None]
 
 
 class Detector(Protocol):
@@ -87,27 +65,13 @@ class Detector(Protocol):
     def detect(self, points: Points) -> Boxes:
         """The objects in a cloud, most confident first. The same cloud gives the same boxes."""
 
-    def trained(
-        self, lessons: Lessons, recipe: Recipe, progress: Progress, snapshot: Path | None = None
-    ) -> Detector:
-        """A copy that has learnt the lessons. This detector is left as it is.
-
-        `snapshot` is a file for its progress, from which the same call goes on after a kill.
-        """
-
     def with_classes(self, classes: Sequence[str]) -> Detector:
         """One for these classes, which keeps what it has learnt about those that it knows."""
 
-    def with_anchors_for(self, boxes: Boxes) -> Detector:
-        """One that is ready to learn objects of these sizes."""
-
     def with_weights(self, weights: Mapping[str, Tensor]) -> Detector:
-        """Those of the network that `trained` shows to its lessons."""
+        """A copy with another state of the same network."""
 
     def save(self, path: Path) -> None: ...
-
-    def openpcdet_state(self) -> dict[str, Tensor]:
-        """Its weights by OpenPCDet's names, and in its shapes."""
 
 
 @runtime_checkable

@@ -13,9 +13,9 @@ from platformdirs import user_cache_path
 
 from heal_label.detection.pv_rcnn import gpu_check
 from heal_label.errors import HealLabelError
-from heal_label.workers.crew import WorkerLostError
 from heal_label.workers.machine import cores
 from heal_label.workers.process import Process
+from heal_label.workers.worker_pool import WorkerLostError
 
 _KERNELS = Path(gpu_check.__file__).with_name("kernels") / "gpu"
 

@@ -18,7 +18,7 @@ PARTIAL_LABELS = "partial labels"
 _STAGING = ".heal-label-partial"
 _HEAD_BYTES = 4096
 
-type Listing = list[dict[str, Any]]
+type ExportedFrames = list[dict[str, Any]]
 """A description of each frame of an export."""
 
 
@@ -34,8 +34,8 @@ class Purpose:
 
 @contextmanager
 def filled(
-    folder: Path, purpose: Purpose, is_its_own: Callable[[Listing], bool]
-) -> Iterator[tuple[Path, Listing]]:
+    folder: Path, purpose: Purpose, is_its_own: Callable[[ExportedFrames], bool]
+) -> Iterator[tuple[Path, ExportedFrames]]:
     """A folder to write to, and a list to describe the frames in.
 
     The files then replace those of an earlier export, unless someone has changed them since.
@@ -83,7 +83,7 @@ def is_in_partial_export(place: Path) -> bool:
 @dataclass(frozen=True)
 class _Manifest:
     purpose: Purpose
-    frames: Listing
+    frames: ExportedFrames
     stamps: dict[str, list[int]]
 
 
@@ -98,7 +98,7 @@ def _manifest(folder: Path) -> _Manifest | None:
 
 
 def _earlier_files(
-    folder: Path, purpose: Purpose, is_its_own: Callable[[Listing], bool]
+    folder: Path, purpose: Purpose, is_its_own: Callable[[ExportedFrames], bool]
 ) -> set[str]:
     if not (manifest := _manifest(folder)):
         return set()
@@ -118,7 +118,7 @@ def _earlier_files(
 
 
 def _other_purpose(
-    manifest: _Manifest, purpose: Purpose, is_its_own: Callable[[Listing], bool]
+    manifest: _Manifest, purpose: Purpose, is_its_own: Callable[[ExportedFrames], bool]
 ) -> str | None:
     earlier = manifest.purpose
     if earlier.kind != purpose.kind:

@@ -16,7 +16,7 @@ _LEVEL_DEG = 1  # less may be the road's camber
 
 
 @dataclass(frozen=True)
-class Stance:
+class GroundPlane:
     up: Floats
     """The ground's unit normal."""
     origin_height_m: float
@@ -34,7 +34,7 @@ class Stance:
         return 0, 0, round(GROUND_M + self.origin_height_m, 2), *turn
 
 
-def find_stance(xyz_m: Floats) -> Stance | None:
+def find_ground_plane(xyz_m: Floats) -> GroundPlane | None:
     """By the largest plane near the sensor that has next to nothing beneath it, if there is one."""
     random, near_m = np.random.default_rng(0), xyz_m[np.linalg.norm(xyz_m, axis=1) < _NEAR_M]
     # One point a cell, so that area counts, and not how near a surface is.
@@ -60,4 +60,4 @@ def find_stance(xyz_m: Floats) -> Stance | None:
     # On bare ground, nothing stands to show which side is up.
     side = normals[best] if max(below[best], above[best]) else np.array([0, 0, 1])
     up = up if up @ side >= 0 else -up
-    return Stance(up, float(-on_plane_m.mean(0) @ up))
+    return GroundPlane(up, float(-on_plane_m.mean(0) @ up))

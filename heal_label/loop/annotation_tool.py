@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes
 from heal_label.selection.explanation import Conflict
-from heal_label.workspace.tasks import Task
+from heal_label.workspace.records.tasks import Task
 
 type Project = dict[str, Any]
 """Whatever the tool needs to find its project again. It is stored as JSON, and has an "id"."""
@@ -29,7 +29,7 @@ class Reason:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class PreparedTask:
     """A task with all that explains it to the annotator."""
 
     task: Task
@@ -79,7 +79,7 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskOutcome:
     """What has become of a task."""
 
     task_id: int
@@ -126,7 +126,7 @@ class AnnotationTool(Protocol):
 
     def outcomes(
         self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]
-    ) -> Iterable[Outcome]:
+    ) -> Iterable[TaskOutcome]:
         """`reviews_of` gives what `write_back` may have put into a task, by revision."""
 
     def write_back(
@@ -135,7 +135,7 @@ class AnnotationTool(Protocol):
         """Make these boxes its latest submission, unless the task has changed since the stamp."""
 
     def send(
-        self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
+        self, prepared_tasks: Sequence[PreparedTask], ranks: Mapping[str, float], ranking: str
     ) -> list[int]:
         """Create tasks, with ranks in 0..1 by key, and return their ids."""
 

@@ -10,18 +10,17 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml, region_of
 from heal_label.geometry.region import Region
-from heal_label.workspace import models
-from heal_label.workspace.classes import renamed
-from heal_label.workspace.frames import Frame
+from heal_label.workspace.records import models
+from heal_label.workspace.records.frames import Frame
 from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND
 from heal_label.workspace.store import Store
 
-AUTO, REACH_FACT = "auto", "reach_m"
-"""The preset that is fitted to the sensor, and how far it has been found to see."""
+AUTO = "auto"
+"""The preset that is fitted to the sensor."""
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class DetectorSpec:
     """A kind of detector. It takes no PyTorch to tell its classes and its region."""
 
     preset: str
@@ -32,10 +31,12 @@ class Blueprint:
     """Today's name for each class that saved weights may know by a former one."""
 
     @staticmethod
-    def of(store: Store) -> Blueprint:
+    def of(store: Store) -> DetectorSpec:
         preset = store.settings.preset
         preset = str(store.root / preset) if is_yaml(preset) else preset
-        return Blueprint(preset, store.settings.backend, store.fact(REACH_FACT), renamed(store.db))
+        return DetectorSpec(
+            preset, store.settings.backend, store.state.reach_m, store.renamed_classes()
+        )
 
     def __post_init__(self) -> None:
         if self.backend != OWN_BACKEND and not is_yaml(self.preset):
@@ -85,8 +86,8 @@ def starter_weights(preset: str) -> Path | None:
 
 def region(store: Store) -> Region:
     """Where the current model sees, or where the first one will."""
-    model, blueprint = models.current(store), Blueprint.of(store)
-    return model.region if model and (model.round or not blueprint.reach_m) else blueprint.region
+    model, spec = models.current(store), DetectorSpec.of(store)
+    return model.region if model and (model.round or not spec.reach_m) else spec.region
 
 
 def region_in(store: Store, frame: Frame) -> Region:
@@ -112,7 +113,7 @@ def load_current(store: Store) -> Detector:
 
 def load_model(store: Store, model: models.Model) -> Detector:
     settings = store.settings
-    detector = Blueprint.of(store).build(store.root / model.path, settings.device)
+    detector = DetectorSpec.of(store).build(store.root / model.path, settings.device)
     for name, known in zip(
         settings.classes, respelt(settings.classes, detector.classes), strict=True
     ):
@@ -127,7 +128,7 @@ def first_to_train(store: Store) -> Detector:
     """For a workspace with no model. Starter weights help even with classes they never saw."""
     settings = store.settings
     weights = starter_weights(settings.preset)
-    detector = Blueprint.of(store).build(weights, settings.device, settings.seed)
+    detector = DetectorSpec.of(store).build(weights, settings.device, settings.seed)
     return detector.with_classes(settings.classes)
 
 

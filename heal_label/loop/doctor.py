@@ -12,12 +12,13 @@ from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.geometry.ground import GROUND_M
-from heal_label.geometry.levelling import Stance, find_stance
-from heal_label.loop import detectors, project
+from heal_label.geometry.levelling import GroundPlane, find_ground_plane
+from heal_label.loop import detectors
 from heal_label.loop.annotation_tool import AnnotationTool
 from heal_label.loop.reports import Check, Diagnosis
+from heal_label.loop.tasks import project
 from heal_label.selection.orders import spread_out
-from heal_label.workspace import backups, frames, models, sources
+from heal_label.workspace.records import frames, models, sources
 from heal_label.workspace.store import Store, damage_explained
 
 _FRAMES_A_SOURCE = 5
@@ -49,7 +50,7 @@ def _disk(store: Store) -> str:
     free_bytes = shutil.disk_usage(store.root).free
     if free_bytes < _MIN_FREE_BYTES:
         raise HealLabelError(f"Only {free_bytes / 1e6:,.0f} MB are free. Make room.")
-    backups.require_sound(store.db)
+    store.require_sound()
     return f"{free_bytes / 1e9:,.0f} GB are free, and the database is sound."
 
 
@@ -66,9 +67,9 @@ def _model(store: Store) -> str:
 
 
 def _cluster(store: Store) -> str:
-    from heal_label.loop.spreading import site_of
+    from heal_label.loop.scoring.executors import executor_of
 
-    with site_of(store.settings, sys.maxsize) as cluster:
+    with executor_of(store.settings, sys.maxsize) as cluster:
         return f"It has room for {cluster.size} workers."
 
 
@@ -101,10 +102,10 @@ def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
     reach = np.quantile(np.linalg.norm(points[:, :3], axis=1), 0.9)
     if not _USUAL_REACH_M[0] < reach < _USUAL_REACH_M[1]:
         yield "units", f"Most points lie within {reach:,.1f} of the origin. Convert them to metres."
-    elif (stance := find_stance(points[:, :3])) is None:
+    elif (plane := find_ground_plane(points[:, :3])) is None:
         yield "ground", "No ground shows near the origin. Check that the units are metres."
-    elif fault := _fault_of_stance(stance, knows_ground=not is_yaml(store.settings.preset)):
-        mount = ",".join(f"{x:g}" for x in stance.mount)
+    elif fault := _fault_of_ground(plane, knows_ground=not is_yaml(store.settings.preset)):
+        mount = ",".join(f"{x:g}" for x in plane.mount)
         yield "stance", f"{fault} If they have no mount yet, add them again with --mount={mount}."
     elif (inside := detectors.region(store).contains(points).mean()) < _MIN_INSIDE:
         yield (
@@ -113,8 +114,8 @@ def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
         )
 
 
-def _fault_of_stance(stance: Stance, knows_ground: bool) -> str | None:
-    tilt_deg, origin_height_m = stance.tilt_deg, stance.origin_height_m
+def _fault_of_ground(plane: GroundPlane, knows_ground: bool) -> str | None:
+    tilt_deg, origin_height_m = plane.tilt_deg, plane.origin_height_m
     if tilt_deg > _OTHER_AXIS_DEG:
         return "The z axis does not point up."
     if tilt_deg > _MAX_TILT_DEG:

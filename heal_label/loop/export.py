@@ -10,7 +10,7 @@ import numpy as np
 from heal_label.arrays import Points
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds.cloud import Cloud
-from heal_label.formats.destination import PARTIAL_LABELS, Listing, Purpose, filled
+from heal_label.formats.destination import PARTIAL_LABELS, ExportedFrames, Purpose, filled
 from heal_label.formats.labels.classes import ClassNames
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.labels.writing import WRITERS, Writer
@@ -18,14 +18,15 @@ from heal_label.formats.name_lists import write_image_sets
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.loop import detectors, unmarked_exports, views
-from heal_label.loop.assessment import confident
+from heal_label.loop import detectors, unmarked_exports
 from heal_label.loop.reports import Exported
+from heal_label.loop.scoring import predictions
+from heal_label.loop.scoring.frame_scoring import confident
 from heal_label.progress import Progress
-from heal_label.workspace import cameras, exports, frames, labels, scores
-from heal_label.workspace.frames import Frame
-from heal_label.workspace.labels import Revision
 from heal_label.workspace.listing import LABELLED
+from heal_label.workspace.records import cameras, exports, frames, labels, scores
+from heal_label.workspace.records.frames import Frame
+from heal_label.workspace.records.labels import Origin, Revision
 from heal_label.workspace.store import Store
 
 _SPLITS = "train", "val"
@@ -35,7 +36,7 @@ type _Content = Callable[[Frame, Points], Revision]
 
 
 @dataclass(frozen=True)
-class Options:
+class ExportOptions:
     """See `Workspace.export`."""
 
     format: str
@@ -46,7 +47,7 @@ class Options:
     partial: bool
 
 
-def export(store: Store, folder: Path, options: Options, progress: Progress) -> Exported:
+def export(store: Store, folder: Path, options: ExportOptions, progress: Progress) -> Exported:
     for name, value, choices in (
         ("format", options.format, list(WRITERS)),
         ("split", options.split or "train", _SPLITS),
@@ -64,7 +65,7 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     )
     writer, names, frame_of_cloud = WRITERS[options.format], exports.names(store), {}
 
-    def outgoing(listing: Listing) -> Iterator[Outgoing]:
+    def outgoing(listing: ExportedFrames) -> Iterator[Outgoing]:
         for frame in (frames.get(store, x) for x in progress(frame_ids, "Exporting")):
             try:
                 ready, revision = _prepared(store, frame, names[frame.id], content, writer, options)
@@ -88,7 +89,7 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
         exports.remember_clouds(store, frame_of_cloud, options.coordinates == "workspace")
         exports.remember_partial(store, frame_of_cloud.values() if options.partial else [])
 
-    def is_its_own(listing: Listing) -> bool:
+    def is_its_own(listing: ExportedFrames) -> bool:
         if options.predictions:
             return unmarked_exports.holds_predictions(store, options.split, listing)
         return unmarked_exports.holds_labels(
@@ -103,7 +104,7 @@ def export(store: Store, folder: Path, options: Options, progress: Progress) -> 
     return report
 
 
-def _purpose(store: Store, options: Options) -> Purpose:
+def _purpose(store: Store, options: ExportOptions) -> Purpose:
     kind = "predictions" if options.predictions else PARTIAL_LABELS if options.partial else "labels"
     given = {
         "--split": options.split,
@@ -145,7 +146,7 @@ def _labels(
 
 def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Content]:
     """The pre-annotations that each frame would get now."""
-    source, states = views.current(store), frames.states_in_recording_order(store)
+    source, states = predictions.current(store), frames.states_in_recording_order(store)
     # Labelled frames only on request: if the export came back, it would replace their labels.
     unwanted = {"missing"} if split else {"missing", *LABELLED}
     present = (frames.get(store, id_) for id_, state in states.items() if state not in unwanted)
@@ -160,14 +161,14 @@ def _predictions(store: Store, split: str | None) -> tuple[Sequence[str], _Conte
             both = scores.detections(store, frame.id)
         else:
             both = confident(source.detect(frame, points[region.contains(points)]), store.settings)
-        boxes = views.pre_annotations(store, both)
-        return Revision(frame.id, boxes, region, store.settings.classes, "prediction")
+        boxes = predictions.pre_annotations(store, both)
+        return Revision(frame.id, boxes, region, store.settings.classes, Origin.MODEL, "prediction")
 
     return frame_ids, content
 
 
 def _prepared(
-    store: Store, frame: Frame, name: str, content: _Content, writer: Writer, options: Options
+    store: Store, frame: Frame, name: str, content: _Content, writer: Writer, options: ExportOptions
 ) -> tuple[Outgoing, Revision]:
     cloud, camera = frames.load_cloud(store, frame), cameras.find(store, frame.id)
     points = frames.points_of(store, frame, cloud)
@@ -190,7 +191,7 @@ def _prepared(
     return ready, revision
 
 
-def _cuboids(options: Options, frame: Frame, boxes: Boxes) -> Cuboids:
+def _cuboids(options: ExportOptions, frame: Frame, boxes: Boxes) -> Cuboids:
     renamed = map(ClassNames([], options.class_map), boxes.labels.tolist())
     cuboids = replace(Cuboids.of(boxes), labels=list(renamed))
     if options.coordinates == "workspace" or frame.placement is None:

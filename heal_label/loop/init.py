@@ -8,9 +8,8 @@ import yaml
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml
 from heal_label.loop import detectors
-from heal_label.workspace import frames, models, settings
-from heal_label.workspace.classes import accept_classes
-from heal_label.workspace.overview import UNTRAINED_FACT
+from heal_label.workspace import settings
+from heal_label.workspace.records import frames, models
 from heal_label.workspace.store import DATABASE_NAME, MODEL_YAML, Store
 
 
@@ -30,10 +29,10 @@ def init(
         raise HealLabelError(f"The back end is {' or '.join(settings.BACKENDS)}, not {backend!r}.")
     if checkpoint and preset == detectors.AUTO:
         raise HealLabelError("The preset 'auto' begins from the starter weights, not a checkpoint.")
-    blueprint = detectors.Blueprint(preset, backend)
-    known, weights = blueprint.classes, checkpoint or detectors.starter_weights(preset)
+    spec = detectors.DetectorSpec(preset, backend)
+    known, weights = spec.classes, checkpoint or detectors.starter_weights(preset)
     # Another back end is tried even without weights, to show now what it lacks.
-    built = blueprint.build(weights, "cpu") if weights or backend != settings.OWN_BACKEND else None
+    built = spec.build(weights, "cpu") if weights or backend != settings.OWN_BACKEND else None
     known = built.classes if built else known
     classes = known if classes is None else detectors.respelt(classes, known)
     text = settings.initial_text(MODEL_YAML if is_yaml(preset) else preset, classes, backend)
@@ -58,13 +57,13 @@ def init(
             )
         models.forget_all(store)  # the first of an `init` that was cut short
         if detector and weights and useful:
-            store.set_fact(UNTRAINED_FACT, untrained)
+            store.state.untrained_classes = untrained
             origin = checkpoint.name if checkpoint else "starter weights"
             models.add(store, detector, 0, origin)
         if values and not copy.exists():
             with store.new_file(MODEL_YAML) as file, file.open("w", encoding="utf-8") as stream:
                 yaml.safe_dump(values, stream, sort_keys=False, default_flow_style=None)
-        accept_classes(store.db, chosen)
+        store.accept_classes()
         with store.new_file(settings.FILE_NAME) as file:
             file.write_text(text, "utf-8")
     return store

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from heal_label.formats.destination import MANIFEST, Listing
+from heal_label.formats.destination import MANIFEST, ExportedFrames
 from heal_label.formats.files import folded
 from heal_label.formats.labels.finding import Finder
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.cuboids import Cuboids
-from heal_label.geometry.motion import Motion
-from heal_label.workspace import exports, frames, labels
-from heal_label.workspace.frames import Frame
+from heal_label.geometry.scene_transform import SceneTransform
+from heal_label.workspace.records import exports, frames, labels
+from heal_label.workspace.records.frames import Frame
 from heal_label.workspace.store import Store
 
 _ROUNDING_M = 0.02
@@ -27,7 +27,7 @@ def holds_labels(
     split: str | None,
     is_partial: bool,
     as_exported: Callable[[Frame, Boxes], Cuboids],
-    listing: Listing,
+    listing: ExportedFrames,
 ) -> bool:
     """Each frame has a label that it has had here, and no split of that time is lacking."""
     written_at = (folder / MANIFEST).stat().st_mtime
@@ -49,12 +49,14 @@ def holds_labels(
     )
 
 
-def holds_predictions(store: Store, split: str | None, listing: Listing) -> bool:
+def holds_predictions(store: Store, split: str | None, listing: ExportedFrames) -> bool:
     splits = {x["split"] for x in listing}
     return _could_be_ours(store, listing) and splits <= ({split} if split else {"train", "gap"})
 
 
-def holds_views(store: Store, folder: Path, motion: Motion, listing: Listing) -> bool:
+def holds_views(
+    store: Store, folder: Path, motion: SceneTransform, listing: ExportedFrames
+) -> bool:
     if not (listing and _could_be_ours(store, listing)):
         return False
     first, second = (
@@ -64,7 +66,7 @@ def holds_views(store: Store, folder: Path, motion: Motion, listing: Listing) ->
     return bool(np.allclose(motion.points(first), second, atol=_ROUNDING_M))
 
 
-def _could_be_ours(store: Store, listing: Listing) -> bool:
+def _could_be_ours(store: Store, listing: ExportedFrames) -> bool:
     return exports.has_unmarked(store) and all(frames.find(store, x["frame"]) for x in listing)
 
 

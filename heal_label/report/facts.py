@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from heal_label.detection.evaluation import in_3d_by_class_and_range
+from heal_label.evaluation.average_precision import in_3d_by_class_and_range
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.selection.questions import untouched
 from heal_label.simulation.plan import Point
-from heal_label.workspace import labels, models, tasks
+from heal_label.workspace.records import labels, models, tasks
 from heal_label.workspace.store import Store
 
 _PAYING_GAIN = 1  # points of mean AP
@@ -45,12 +45,8 @@ class Work:
 
 def work_by_round(store: Store) -> list[Work]:
     """Each task counts by its last submission. Those that were sent back are no first labelling."""
-    rows = store.db.execute(
-        """SELECT MAX(id) FROM revisions JOIN tasks ON key = task
-        WHERE tasks.based_on IS NULL GROUP BY task HAVING NOT is_retraction ORDER BY round"""
-    )
     work, seconds = dict[int | None, Work](), dict[int | None, list[float]]()
-    for revision in (labels.get(store, id_) for (id_,) in rows):
+    for revision in labels.first_answers(store):
         task = tasks.get(store, revision.task or "")
         if revision.is_partial and not task.is_partial:  # it was left unfinished
             continue

@@ -16,17 +16,18 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.destination import head_of
 from heal_label.formats.files import replacing
 from heal_label.loop import detectors
-from heal_label.loop.assessment import compare_views
-from heal_label.loop.choosing import signature_of
+from heal_label.loop.scoring.choosing import signature_of
+from heal_label.loop.scoring.frame_scoring import compare_views
+from heal_label.loop.status import status
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.conflict import draw_conflict
 from heal_label.report import facts, plots
 from heal_label.selection.batch import Batch
 from heal_label.selection.explanation import Conflict
-from heal_label.simulation.plan import FOLDER, LATEST_FACT, Curves, read_curves
-from heal_label.simulation.summary import Stage, stages
+from heal_label.simulation.plan import FOLDER, Curves, read_curves
+from heal_label.simulation.summary import RoundSummary, stages
 from heal_label.templates import TEMPLATES
-from heal_label.workspace import evidence, exports, frames, labels, overview, scores, tasks
+from heal_label.workspace.records import evidence, exports, frames, labels, scores, tasks
 from heal_label.workspace.store import Store
 
 _PICTURES, _CANDIDATES, _CONFLICTS = 6, 300, 3
@@ -37,7 +38,7 @@ def write_report(store: Store, path: Path) -> None:
     _require_replaceable(store, path, workspace_id)
     classes, judged = store.settings.classes, facts.rounds_so_far(store)
     own: Curves = {"This workspace": [point for point, _ in judged]} if judged else {}
-    latest = store.fact(LATEST_FACT)
+    latest = store.state.latest_simulation
     simulated = read_curves(store.root / FOLDER / latest) if latest else {}
     final = _at_a_common_round(simulated)
     counts = {
@@ -55,7 +56,7 @@ def write_report(store: Store, path: Path) -> None:
     page = templates.get_template("report.html").render(
         name=store.root.name,
         workspace_id=workspace_id,
-        status=overview.status(store),
+        status=status(store),
         classes=classes,
         own=_section(own, classes),
         own_verdict=facts.own_verdict(store),
@@ -97,12 +98,12 @@ def _section(curves: Curves, classes: Sequence[str]) -> dict[str, object] | None
     }
 
 
-def _at_a_common_round(curves: Curves) -> dict[str, Stage]:
+def _at_a_common_round(curves: Curves) -> dict[str, RoundSummary]:
     side_by_side = list(zip(*map(stages, curves.values()), strict=False))
     return dict(zip(curves, side_by_side[-1], strict=True)) if curves else {}
 
 
-def _verdict(steps: Sequence[Stage]) -> str:
+def _verdict(steps: Sequence[RoundSummary]) -> str:
     return facts.verdict([x.frames for x in steps], [x.map for x in steps], steps[-1].spread)
 
 

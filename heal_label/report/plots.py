@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from heal_label.rendering.pen import class_colour
 from heal_label.simulation.plan import Curves
-from heal_label.simulation.summary import Stage, stages
+from heal_label.simulation.summary import RoundSummary, stages
 
 # Okabe and Ito's, safe for colour-blind readers.
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
@@ -58,7 +58,9 @@ def class_balance(counts: Mapping[str, Sequence[float]], classes: Sequence[str])
         bars = axes.barh(
             names, widths, left=left, color=class_colour(column), label=_as_text(label)
         )
-        texts = [f"{x:,.0f}" * int(y > 3) for x, y in zip(table[:, column], widths, strict=True)]
+        texts = [
+            f"{x:,.0f}" if y > 3 else "" for x, y in zip(table[:, column], widths, strict=True)
+        ]
         axes.bar_label(bars, texts, label_type="center")
     axes.set(xlim=(0, 100), xlabel="Share of the boxes, %")
     axes.invert_yaxis()
@@ -66,7 +68,7 @@ def class_balance(counts: Mapping[str, Sequence[float]], classes: Sequence[str])
     return figure
 
 
-def _styled(curves: Curves) -> list[tuple[str, list[Stage], dict[str, Any]]]:
+def _styled(curves: Curves) -> list[tuple[str, list[RoundSummary], dict[str, Any]]]:
     others = [x for x in curves if x != _BASELINE]
     styled = []
     for name, points in curves.items():

@@ -1,1 +1,1 @@
-"""All that the viewer does, with no window in it."""
+"""The label audit, and all that a reviewer is shown of a frame."""

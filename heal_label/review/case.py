@@ -8,22 +8,22 @@ import numpy as np
 from PIL import Image
 
 from heal_label.detection.detector import Views
-from heal_label.detection.example import Example
+from heal_label.detection.sample import Sample
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera
 from heal_label.geometry.boxes import Boxes
-from heal_label.loop import detectors, views
-from heal_label.loop.assessment import compare_views
-from heal_label.loop.reviewing import detections_to_show
+from heal_label.loop import detectors
+from heal_label.loop.labels.reviewing import detections_to_show
+from heal_label.loop.scoring import predictions
+from heal_label.loop.scoring.frame_scoring import compare_views
 from heal_label.rendering.bev import Scan
 from heal_label.rendering.photo import draw_photo
 from heal_label.review.mistakes import Inspector, Norms
 from heal_label.selection.explanation import Conflict
 from heal_label.selection.heal import HealScore
-from heal_label.workspace import cameras, frames, labels, scores
-from heal_label.workspace.classes import names_with_known_sizes
-from heal_label.workspace.frames import Frame
-from heal_label.workspace.labels import Revision
+from heal_label.workspace.records import cameras, frames, labels, scores
+from heal_label.workspace.records.frames import Frame
+from heal_label.workspace.records.labels import Revision
 from heal_label.workspace.store import Store
 
 _MAX_CONFLICTS = 12
@@ -47,7 +47,7 @@ class Case:
     conflicts: list[Conflict]
     inspector: Inspector
     usual_names: Mapping[str, str]
-    """See `Example`."""
+    """See `Sample`."""
     camera: Camera | None
     problem: str | None
     """Why it has no points."""
@@ -55,7 +55,7 @@ class Case:
     @staticmethod
     def load(store: Store, frame_id: str, norms: Norms) -> Case:
         frame, settings = frames.get(store, frame_id), store.settings
-        label_id, usual_names = labels.current_id(store, frame_id), names_with_known_sizes(store.db)
+        label_id, usual_names = labels.current_id(store, frame_id), store.usual_class_names()
         history = labels.history(store, frame_id, with_overruled=True)
         label, both = history.get(label_id or 0), detections_to_show(store, frame)
         try:
@@ -66,10 +66,10 @@ class Case:
         inside = points.compress(region.contains(points), axis=0)
         heal = compare_views(*both, inside, settings) if both else None
         if label:
-            shown = labels.example_of(store, label, inside)
+            shown = labels.sample_of(store, label, inside)
         else:
-            boxes = views.pre_annotations(store, both) if both else Boxes()
-            shown = Example(inside, boxes, region, settings.classes, usual_names=usual_names)
+            boxes = predictions.pre_annotations(store, both) if both else Boxes()
+            shown = Sample(inside, boxes, region, settings.classes, usual_names=usual_names)
         others = (x for revision in history.values() for x in revision.boxes.labels.tolist())
         return Case(
             frame=frame,

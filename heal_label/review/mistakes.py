@@ -8,7 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.detection.example import MIN_POINTS, Example
+from heal_label.detection.sample import MIN_POINTS, Sample
 from heal_label.geometry.boxes import FOOTPRINT, Boxes
 from heal_label.geometry.fitting import ground_around
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
@@ -94,7 +94,7 @@ type _Doubt = tuple[Mistake, float, str]
 class Inspector:
     """For one frame. It remembers each box, so that an edit costs only the box that changed."""
 
-    def __init__(self, shown: Example, views: Sequence[Boxes], norms: Norms) -> None:
+    def __init__(self, shown: Sample, views: Sequence[Boxes], norms: Norms) -> None:
         self._shown, self._views, self._norms = shown, views, norms
         self._doubts: dict[tuple[bytes, str], list[_Doubt]] = {}
         found = fuse(*views).of_classes(shown.classes) if views else Boxes()
@@ -141,7 +141,11 @@ class Inspector:
                 yield Mistake.SUNK, odds, f"is sunk {-gap_m:.2f} m into the ground"
         if len(own_m) < MIN_POINTS:  # which is usual enough far away
             odds = 2.5 - 1.2 * len(own_m) - range_m / 30
-            yield Mistake.EMPTY, odds, f"holds {len(own_m) or 'no'} point{'s' * (len(own_m) != 1)}"
+            yield (
+                Mistake.EMPTY,
+                odds,
+                f"holds {len(own_m) or 'no'} point{'' if len(own_m) == 1 else 's'}",
+            )
         yield self._about_size(box, label)
         odds = (
             _ANY_MISTAKE

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from heal_label.arrays import Floats
-from heal_label.selection.likeness import SAME_MOMENT, SAME_PLACE, nearest
+from heal_label.selection.scan_descriptor import SAME_MOMENT, SAME_PLACE, nearest
 
 _PLACES_PER_FRAME, _MOST_PASSED_OVER = 20, 20_000
 _RELAXING = 0.8, 0.6, 0.45, 0.3, 0.15, 0.05, 0

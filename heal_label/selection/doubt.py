@@ -12,7 +12,7 @@ from heal_label.selection.pairing import merged, pair_up
 
 
 @dataclass(frozen=True)
-class Sightings:
+class MatchedDetections:
     """What the two views make of each object."""
 
     boxes: Boxes
@@ -23,11 +23,11 @@ class Sightings:
     """The cosine between the headings."""
 
     @staticmethod
-    def of(first: Boxes, second: Boxes) -> Sightings:
+    def of(first: Boxes, second: Boxes) -> MatchedDetections:
         both, objects = Boxes.concatenate([first, second]), pair_up(first, second)
         one, other = (np.array([rows[end] for rows in objects], int) for end in (0, -1))
         is_agreed = (one != other) & (both.labels[one] == both.labels[other])
-        return Sightings(
+        return MatchedDetections(
             merged(both, objects),
             overlaps=iou_3d(both.geometry[one], both.geometry[other]).diagonal() * is_agreed,
             facings=np.cos(both.geometry[one, 6] - both.geometry[other, 6]),

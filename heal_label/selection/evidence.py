@@ -10,10 +10,10 @@ from itertools import batched
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.detection.detector import Insight
+from heal_label.detection.detector import ModelFeatures
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import points_in_boxes
-from heal_label.selection.doubt import Sightings
+from heal_label.selection.doubt import MatchedDetections
 
 _FRAMES_AT_ONCE = 250  # more would live long enough to keep the garbage collector busy
 _LIKELY = 0.3
@@ -32,7 +32,7 @@ class Evidence:
     class_ids: Floats
     densities: Floats
     """Points per cubic metre. This and `class_ids` are of each box of the first view."""
-    insight: Insight | None
+    insight: ModelFeatures | None
     views: Callable[[], tuple[Boxes, Boxes]] = field(repr=False)
     """Both views' boxes, which take ten times as long to read as all the rest."""
 
@@ -43,9 +43,9 @@ class Evidence:
         heal: float,
         points: Points,
         classes: Sequence[str],
-        insight: Insight | None = None,
+        insight: ModelFeatures | None = None,
     ) -> Evidence:
-        first, seen = views[0].of_classes(classes), Sightings.of(*views)
+        first, seen = views[0].of_classes(classes), MatchedDetections.of(*views)
         is_class = seen.boxes.labels[:, None] == np.array(classes)
         return Evidence(
             frame,
@@ -60,7 +60,7 @@ class Evidence:
         )
 
     @property
-    def inner(self) -> Insight:
+    def inner(self) -> ModelFeatures:
         assert self.insight is not None, "a strategy that reads this has `needs_insight`"
         return self.insight
 

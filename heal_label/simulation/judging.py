@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from heal_label.detection.detector import Detector
-from heal_label.detection.evaluation import Evaluation
-from heal_label.detection.example import Example
-from heal_label.detection.kitti_protocol import evaluate_kitti
+from heal_label.detection.sample import Sample
+from heal_label.evaluation.average_precision import Evaluation
+from heal_label.evaluation.kitti_protocol import evaluate_kitti
 from heal_label.formats.labels import kitti
 from heal_label.formats.labels.records import Outgoing
 from heal_label.formats.text import write_lines
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.cuboids import Cuboids
 from heal_label.progress import Progress
-from heal_label.workspace import cameras, frames, labels
+from heal_label.workspace.records import cameras, frames, labels
 from heal_label.workspace.store import Store
 
 type _KittiAps = dict[str, list[float | None]]
@@ -27,9 +27,9 @@ def judge(
 ) -> tuple[Evaluation, _KittiAps | None]:
     found = list[Boxes]()
 
-    def detected(id_: int) -> tuple[Example, Boxes]:
-        found.append(detector.detect((example := labels.example(source, id_)).points))
-        return example, found[-1]
+    def detected(id_: int) -> tuple[Sample, Boxes]:
+        found.append(detector.detect((sample := labels.sample(source, id_)).points))
+        return sample, found[-1]
 
     evaluation = Evaluation(map(detected, progress(ids, "Evaluating")), source.settings.classes)
     return evaluation, _by_kittis_protocol(source, ids, found)

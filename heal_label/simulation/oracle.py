@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import TOUCHING_IOU, iou_bev
-from heal_label.loop.assessment import compare_views
+from heal_label.loop.scoring.frame_scoring import compare_views
 from heal_label.selection.questions import boxes_for, rejected
-from heal_label.workspace import frames, scores
-from heal_label.workspace.labels import Revision
+from heal_label.workspace.records import frames, scores
+from heal_label.workspace.records.labels import Revision
 from heal_label.workspace.store import Store
 
 

@@ -9,14 +9,14 @@ from heal_label.errors import HealLabelError
 from heal_label.formats.files import replacing
 from heal_label.formats.text import read_text
 
-FOLDER, LATEST_FACT = "simulations", "simulation"
+FOLDER = "simulations"
 START = "start"
 """The folder that every run begins as a copy of."""
 _RESULTS = "results.json"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Experiment:
     """All that runs must share to be compared. What is None comes from the settings."""
 
     n: int = 20
@@ -65,7 +65,7 @@ type Curves = dict[str, list[Point]]
 """By strategy."""
 
 
-def read_points(run: Path) -> tuple[str, list[Point]]:
+def read_curve(run: Path) -> tuple[str, list[Point]]:
     """A run's strategy, and its rounds so far."""
     if not (run / _RESULTS).exists():
         return "", []
@@ -87,7 +87,7 @@ def read_curves(simulation: Path) -> Curves:
     """Each strategy's, as far as all of its seeds have come."""
     runs: dict[str, list[list[Point]]] = {}
     for path in sorted(simulation.glob(f"*/{_RESULTS}")):
-        strategy, points = read_points(path.parent)
+        strategy, points = read_curve(path.parent)
         runs.setdefault(strategy, []).append(points)
     runs.pop(START, None)
     return {name: [y for x in zip(*seeds, strict=False) for y in x] for name, seeds in runs.items()}

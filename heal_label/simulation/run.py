@@ -5,26 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from heal_label.detection.evaluation import in_3d_by_class_and_range
 from heal_label.errors import HealLabelError, TrainingError
+from heal_label.evaluation.average_precision import in_3d_by_class_and_range
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.loop import detectors
-from heal_label.loop.choosing import Budget, choose
-from heal_label.loop.score import score
-from heal_label.loop.scorer import Scorer
-from heal_label.loop.train import Options, train
+from heal_label.loop.rounds.train import TrainOptions, train
+from heal_label.loop.scoring.choosing import Budget, choose
+from heal_label.loop.scoring.pipeline import ScoringPipeline
+from heal_label.loop.scoring.score import score
 from heal_label.progress import Progress
 from heal_label.selection.orders import lot_of
 from heal_label.selection.strategies import named
 from heal_label.simulation import sandbox
 from heal_label.simulation.judging import judge
 from heal_label.simulation.oracle import answer
-from heal_label.simulation.plan import START, Hidden, Plan, Point, read_points, write_points
-from heal_label.workspace import frames, labels, models, overview, scorers
+from heal_label.simulation.plan import START, Experiment, Hidden, Point, read_curve, write_points
+from heal_label.workspace import overview
+from heal_label.workspace.records import frames, labels, models, score_versions
 from heal_label.workspace.settings import Settings, schedule_of
 from heal_label.workspace.store import Store
 
-_CHOSEN_FACT = "chosen_up_to_round"
 _VARIANTS = {
     **{x: {"correction": x} for x in ("distance", "points", "none")},
     "pooled": {"classwise": False},
@@ -35,7 +35,7 @@ _VARIANTS = {
 class Run:
     hidden: Hidden
     simulation: Path
-    plan: Plan
+    plan: Experiment
     strategy: str
     """As in the settings, and then perhaps HeAL's variant, as in "heal/points/pooled"."""
     seed: int
@@ -47,7 +47,7 @@ class Run:
 
     @property
     def is_done(self) -> bool:
-        return any(x.round >= self.rounds for x in read_points(self.folder)[1])
+        return any(x.round >= self.rounds for x in read_curve(self.folder)[1])
 
     def settings(self, source: Store) -> Settings:
         """Raises for a strategy that does not exist."""
@@ -74,13 +74,13 @@ class Run:
         source = Store.open(self.hidden.root)
         start = sandbox.make(source, self.simulation / START, source.settings)
         store = sandbox.copy(source, start, self.folder, self.settings(source))
-        points = read_points(self.folder)[1] or [
-            replace(x, seed=self.seed) for x in read_points(start.root)[1]
+        points = read_curve(self.folder)[1] or [
+            replace(x, seed=self.seed) for x in read_curve(start.root)[1]
         ]
         with store.exclusive():
             for number in range(max((x.round for x in points), default=0) + 1, self.rounds + 1):
-                if (store.fact(_CHOSEN_FACT) or 0) < number:
-                    if not overview.status(store).frames["pool"]:
+                if store.state.chosen_up_to_round < number:
+                    if not overview.of(store).frames["pool"]:
                         return
                     self._label_a_batch(source, store, number, progress)
                 problem = self._train(store, progress)
@@ -95,27 +95,28 @@ class Run:
                 frames.states_in_recording_order(store),
                 key=lambda x: lot_of(x, f"pool {self.seed}"),
             )
-            with store.db:
-                store.db.executemany("DELETE FROM frames WHERE id = ?", zip(drawn[plan.pool :]))
+            frames.delete(store, drawn[plan.pool :])
         name = "random" if plan.random_start and number == 1 else None
-        if not name and scorers.can_score(store):
+        if not name and score_versions.can_score(store):
             problems += score(store, progress).problems
         budget = Budget(plan.boxes or plan.n, bool(plan.boxes), plan.sparse)
         chosen = choose(store, budget, problems, progress, strategy_name=name)
-        if plan.sparse and scorers.can_score(store):
-            problems += Scorer(store).catch_up(chosen, progress)
+        if plan.sparse and score_versions.can_score(store):
+            problems += ScoringPipeline(store).catch_up(chosen, progress)
         if problems:
             raise HealLabelError(problems[0])
-        with store.db:
+        with store.transaction():
             for frame in chosen:
                 label = answer(store, labels.get(source, self.hidden.pool[frame]), plan.sparse)
                 labels.append(store, replace(label, based_on=None, task=None))
-            store.set_fact(_CHOSEN_FACT, number)
+            store.state.chosen_up_to_round = number
 
     def _train(self, store: Store, progress: Progress) -> str | None:
         """Returns why there is no new model. As in the real loop, more labels may yet help."""
-        if overview.status(store).new_labels:
-            options = Options(self.plan.epochs, restart=self.plan.restart, steps=self.plan.steps)
+        if overview.of(store).new_labels:
+            options = TrainOptions(
+                self.plan.epochs, restart=self.plan.restart, steps=self.plan.steps
+            )
             try:
                 train(store, options, progress)
             except TrainingError as problem:

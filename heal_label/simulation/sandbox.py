@@ -1,38 +1,21 @@
 """A workspace with another's training frames as its pool, and none of its labels."""
 
 import shutil
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from heal_label.loop.detectors import REACH_FACT
-from heal_label.workspace import models
+from heal_label.workspace import copying
+from heal_label.workspace.records import models
 from heal_label.workspace.settings import Settings
-from heal_label.workspace.store import DATABASE_NAME, Store
+from heal_label.workspace.store import Store
 
 
 def make(source: Store, folder: Path, settings: Settings) -> Store:
     """It gets only the first model, since later ones have seen the labels."""
     if not folder.exists():
         staging = _staged(folder)
-        store = Store(staging, settings)
-        with closing(store.db) as db:
-            db.execute("ATTACH ? AS source", [str(source.root / DATABASE_NAME)])
-            with db:
-                db.execute("INSERT INTO sources SELECT * FROM source.sources")
-                db.execute("INSERT INTO classes SELECT * FROM source.classes")
-                db.execute("INSERT INTO models SELECT * FROM source.models WHERE round = 0")
-                db.execute("UPDATE models SET is_current = TRUE, metrics = NULL")
-                db.execute(
-                    """INSERT INTO frames SELECT * FROM source.frames
-                    WHERE split = 'train' AND id IN (SELECT frame FROM source.labels)
-                    AND id NOT IN (SELECT frame FROM source.partial_labels)"""
-                )
-                db.execute(
-                    """INSERT INTO cameras SELECT * FROM source.cameras
-                    WHERE frame IN (SELECT id FROM frames)"""
-                )
-                store.set_fact(REACH_FACT, source.fact(REACH_FACT))
+        with closing(Store(staging, settings)) as store:
+            copying.fill_with_pool(store, source)
         _copy_first_model(source, staging)
         staging.rename(folder)
     return _opened(source, folder, settings)
@@ -42,8 +25,7 @@ def copy(source: Store, original: Store, folder: Path, settings: Settings) -> St
     """With the scores that it has so far."""
     if not folder.exists():
         staging = _staged(folder)
-        with closing(sqlite3.connect(staging / DATABASE_NAME)) as db:
-            original.db.backup(db)
+        copying.copy_database(original, staging)
         _copy_first_model(original, staging)
         staging.rename(folder)
     return _opened(source, folder, settings)

@@ -13,28 +13,28 @@ from typing import Any
 from heal_label.errors import HealLabelError
 from heal_label.formats.openpcdet_yaml import is_yaml
 from heal_label.formats.text import read_text
-from heal_label.loop.detectors import REACH_FACT
-from heal_label.loop.score import score
+from heal_label.loop.scoring.score import score
 from heal_label.progress import Progress, silent
 from heal_label.selection.strategies import named
 from heal_label.simulation import sandbox
 from heal_label.simulation.plan import (
     FOLDER,
-    LATEST_FACT,
     START,
     Curves,
+    Experiment,
     Hidden,
-    Plan,
-    read_points,
+    read_curve,
     write_points,
 )
 from heal_label.simulation.run import Run, measured
 from heal_label.workers.process import Process
-from heal_label.workspace import labels, models
+from heal_label.workspace import copying
+from heal_label.workspace.records import labels, models
 from heal_label.workspace.store import Store
 
 _WITHOUT_EFFECT: dict[str, Any] = {
     **dict.fromkeys(["seed", "device", "input", "queue", "serve", "validation"], True),
+    "ignored_classes": True,
     "scoring": {"cascade", "workers", "ray"},
     "selection": {"strategy"},
     "training": {"bank"},
@@ -44,7 +44,7 @@ _WITHOUT_EFFECT: dict[str, Any] = {
 def simulate(
     source: Store,
     strategies: Sequence[str],
-    plan: Plan,
+    plan: Experiment,
     rounds: int,
     seeds: int,
     jobs: int,
@@ -65,8 +65,8 @@ def simulate(
         for strategy in dict.fromkeys(strategies)
     ]
     _prepare(source, runs, progress)
-    with source.db:
-        source.set_fact(LATEST_FACT, folder.name)
+    with source.transaction():
+        source.state.latest_simulation = folder.name
     due = [x for x in runs if not x.is_done]
     if jobs == 1:
         for run in due:
@@ -77,25 +77,19 @@ def simulate(
         _side_by_side(progress(due, "Runs"), jobs)
     curves: Curves = {run.strategy: [] for run in runs}
     for run in runs:
-        curves[run.strategy] += [x for x in read_points(run.folder)[1] if 0 < x.round <= rounds]
+        curves[run.strategy] += [x for x in read_curve(run.folder)[1] if 0 < x.round <= rounds]
     return curves
 
 
-def _folder_of(source: Store, plan: Plan, hidden: Hidden) -> Path:
+def _folder_of(source: Store, plan: Experiment, hidden: Hidden) -> Path:
     """Another as soon as anything has changed on which the results depend."""
-    settings, ids = source.settings, json.dumps([*hidden.pool.values(), *hidden.held_out])
-    readings = source.db.execute(
-        """SELECT placement, camera_view, darkest, brightest FROM json_each(?)
-        JOIN revisions ON revisions.id = value JOIN frames ON frames.id = frame
-        JOIN sources ON sources.name = frames.source ORDER BY value""",
-        [ids],
-    )
+    settings, ids = source.settings, [*hidden.pool.values(), *hidden.held_out]
     described = [
         asdict(plan),
         settings.model_dump(exclude=_WITHOUT_EFFECT),
         is_yaml(settings.preset) and read_text(source.root / settings.preset),
-        source.fact(REACH_FACT),
-        [ids, len(hidden.pool), *map(tuple, readings)],
+        source.state.reach_m,
+        [json.dumps(ids), len(hidden.pool), *copying.readings_of(source, ids)],
     ]
     return source.root / FOLDER / hashlib.sha256(json.dumps(described).encode()).hexdigest()[:12]
 
@@ -130,7 +124,7 @@ def _prepare(source: Store, runs: Sequence[Run], progress: Progress) -> None:
     start = sandbox.make(source, runs[0].simulation / START, next(scoring, settings[0]))
     if models.first(start):
         with start.exclusive():
-            if not read_points(start.root)[1]:
+            if not read_curve(start.root)[1]:
                 write_points(start.root, START, [measured(runs[0].hidden, start, 0, 0, progress)])
             if not runs[0].plan.random_start:
                 score(start, progress)

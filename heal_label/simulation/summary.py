@@ -8,7 +8,7 @@ from heal_label.simulation.plan import Point
 
 
 @dataclass(frozen=True)
-class Stage:
+class RoundSummary:
     """One strategy's runs after one round."""
 
     points: Sequence[Point]
@@ -46,8 +46,10 @@ class Stage:
         return f"{self.map:.1f}" if self.spread is None else f"{self.map:.1f} ± {self.spread:.1f}"
 
 
-def stages(points: Sequence[Point]) -> list[Stage]:
-    return [Stage([x for x in points if x.round == y]) for y in sorted({x.round for x in points})]
+def stages(points: Sequence[Point]) -> list[RoundSummary]:
+    return [
+        RoundSummary([x for x in points if x.round == y]) for y in sorted({x.round for x in points})
+    ]
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

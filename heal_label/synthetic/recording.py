@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from heal_label.detection.example import Example
+from heal_label.detection.sample import Sample
 from heal_label.formats.camera import Camera
 from heal_label.formats.labels import kitti
 from heal_label.formats.labels.records import Outgoing
@@ -33,5 +33,5 @@ class Recording:
     def boxes(self, name: str) -> Boxes:
         return self._scene(int(name)).boxes
 
-    def _scene(self, index: int) -> Example:
+    def _scene(self, index: int) -> Sample:
         return street_scene([self.series, index], CAMERA_HALF_ANGLE_RAD, self.sensor_height_m)

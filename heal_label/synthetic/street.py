@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from heal_label.detection.example import Example
+from heal_label.detection.sample import Sample
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.geometry.region import Region
@@ -22,7 +22,7 @@ _OWN_VEHICLE = 0, 0, 0, 7, 3, 1, 0
 
 def street_scene(
     seed: Sequence[int], half_angle_rad: float = math.pi, sensor_height_m: float = CAR_ROOF_M
-) -> Example:
+) -> Sample:
     """One labelled scan, of all round or of a sector ahead. The same seed gives the same scan."""
     random = np.random.default_rng(seed)
     street = _Street(random, half_angle_rad, sensor_height_m)
@@ -37,7 +37,7 @@ def street_scene(
     boxes = boxes[
         points_in_boxes(points, boxes.geometry - [0, 0, -0.05, 0, 0, 0.1, 0]).sum(1) >= _MIN_POINTS
     ]
-    return Example(points, boxes, Region.rectangle(-99, -99, 99, 99), tuple(ROAD_USERS))
+    return Sample(points, boxes, Region.rectangle(-99, -99, 99, 99), tuple(ROAD_USERS))
 
 
 class _Street:

@@ -18,7 +18,7 @@ from typing import Any
 
 import psutil
 
-from heal_label.workers.crew import WorkerLostError
+from heal_label.workers.worker_pool import WorkerLostError
 
 # On Windows, writing to a closed pipe is a plain OSError.
 _LINE_CLOSED = OSError, EOFError, pickle.UnpicklingError

@@ -105,8 +105,9 @@ def require_sound(db: sqlite3.Connection) -> None:
         raise DamagedDatabaseError(verdict.splitlines()[-1])
 
 
-def label_count(db: sqlite3.Connection) -> int:
-    return int(db.execute("SELECT COUNT(*) FROM labels").fetchone()[0])
+def label_count(backup: Path) -> int:
+    with reading(backup) as db:
+        return int(db.execute("SELECT COUNT(*) FROM labels").fetchone()[0])
 
 
 def _pause_s(last: Path) -> float:

@@ -4,19 +4,11 @@ import shlex
 import sqlite3
 
 from heal_label.errors import HealLabelError
-from heal_label.geometry.sizes import known_size_of
 from heal_label.workspace.settings import FILE_NAME, Settings
 
 
 def renamed(db: sqlite3.Connection) -> dict[str, str]:
-    """Today's name for each former one."""
     return dict(db.execute("SELECT name, renamed_to FROM classes WHERE renamed_to IS NOT NULL"))
-
-
-def names_with_known_sizes(db: sqlite3.Connection) -> dict[str, str]:
-    """From today's name to a former one by which more is known: "Vehicle" may have been "Car"."""
-    pairs = renamed(db).items()
-    return {new: old for old, new in pairs if known_size_of(old) and not known_size_of(new)}
 
 
 def accepted(db: sqlite3.Connection) -> set[str]:
@@ -24,7 +16,7 @@ def accepted(db: sqlite3.Connection) -> set[str]:
     return {name for (name,) in db.execute("SELECT name FROM classes WHERE renamed_to IS NULL")}
 
 
-def accept_classes(db: sqlite3.Connection, settings: Settings) -> None:
+def accept(db: sqlite3.Connection, settings: Settings) -> None:
     """Take note of the settings' classes, or refuse them."""
     before, now = accepted(db), set(settings.classes)
     for old, new in renamed(db).items():

@@ -22,7 +22,7 @@ def class_counts(store: Store, table: str, condition: str, *parameters: object) 
     """For each of the workspace's classes: its boxes in these rows of a table."""
     query = f"""SELECT value, COUNT(*) FROM {table}, json_each(boxes, '$.labels')
         WHERE {condition} GROUP BY value"""
-    counts = dict(store.db.execute(query, parameters))
+    counts = dict(store._db.execute(query, parameters))
     return np.array([counts.get(x, 0) for x in store.settings.classes], float)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from heal_label.workspace.scorers import current_scorer
+from heal_label.workspace.records.score_versions import current_scorer
 from heal_label.workspace.store import Store
 
 LABELLED = "labelled", "partial"
@@ -66,22 +66,22 @@ class Listing:
             order = """
                 frames.id NOT IN (SELECT frame FROM standing_decisions WHERE kind != 'never'),
                 frames.state NOT IN ('pool', 'queued'), scorer IS NOT :scorer, value DESC"""
-        with store.db:
-            store.db.execute("DROP TABLE IF EXISTS temp.listed")
-            store.db.execute(
+        with store._db:
+            store._db.execute("DROP TABLE IF EXISTS temp.listed")
+            store._db.execute(
                 f"""CREATE TEMP TABLE listed AS SELECT frames.id FROM frame_states frames {audited}
                 LEFT JOIN scores ON scores.frame = frames.id
                 WHERE {" AND ".join(["TRUE", *wanted])} ORDER BY {order}, sequence, position""",
                 vars(filters) | {"scorer": current_scorer(store)},
             )
-        self._length: int = store.db.execute("SELECT COUNT(*) FROM listed").fetchone()[0]
+        self._length: int = store._db.execute("SELECT COUNT(*) FROM listed").fetchone()[0]
 
     def __len__(self) -> int:
         return self._length
 
     def rows(self, start: int, stop: int) -> list[Row]:
         """As the frames are now."""
-        rows = self._store.db.execute(
+        rows = self._store._db.execute(
             f"""SELECT listed.id, COALESCE(name, listed.id), COALESCE(state, 'missing'),
                 {self._value}, cause,
                 (SELECT kind FROM standing_decisions WHERE standing_decisions.frame = listed.id)
@@ -94,5 +94,5 @@ class Listing:
 
     def index_of(self, frame_id: str) -> int | None:
         query = "SELECT rowid - 1 FROM listed WHERE id = ?"
-        row = self._store.db.execute(query, [frame_id]).fetchone()
+        row = self._store._db.execute(query, [frame_id]).fetchone()
         return None if row is None else int(row[0])

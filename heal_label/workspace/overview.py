@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 
-from heal_label.workspace.scorers import (
-    DETECTIONS_FACT,
+from heal_label.workspace.records.score_versions import (
     can_score,
     current_scorer,
     needs_scoring,
@@ -14,15 +14,13 @@ from heal_label.workspace.scorers import (
 )
 from heal_label.workspace.store import Store
 
-PROJECT_FACT = "project"
-UNTRAINED_FACT = "untrained_classes"
-RANKED_BY_FACT = "ranked_by"
-"""The `ranking_key` whose order the annotators' queue has."""
-DECIDED_FACT = "has_new_decisions"
+
+class NextStep(Enum):
+    TRAIN, ADD, SCORE, PUSH, LABEL = range(5)
 
 
 @dataclass(frozen=True)
-class Status:
+class Overview:
     frames: dict[str, int]
     round: int
     model: str | None
@@ -48,7 +46,6 @@ class Status:
     """Frames whose training label is not what the last training had: new, changed or gone."""
     untrained_classes: list[str]
     """Those that the first model was not made for, until there has been a training."""
-    next: str
 
     @property
     def can_train(self) -> bool:
@@ -69,7 +66,7 @@ class QueueEntry:
 
 
 def queue(store: Store, limit: int | None) -> list[QueueEntry]:
-    rows = store.db.execute(
+    rows = store._db.execute(
         """SELECT frames.id, name, value, frames.state, remote_id, cause, split
         FROM frame_states frames
         LEFT JOIN scores ON scores.frame = frames.id AND scorer = ? AND split = 'train'
@@ -82,14 +79,14 @@ def queue(store: Store, limit: int | None) -> list[QueueEntry]:
     return [QueueEntry(*row) for row in rows]
 
 
-def status(store: Store) -> Status:
+def of(store: Store) -> Overview:
     count = partial(_count, store)
     # Counted from the small tables, since the pool may be huge.
     labelled = "frames WHERE id IN (SELECT frame FROM labels)"
     sent = "frame_states WHERE id IN (SELECT frame FROM tasks)"
     queued, skipped = (
         f"{sent} AND state = 'queued'",
-        store.db.execute(f"SELECT name FROM {sent} AND state = 'skipped'").fetchall(),
+        store._db.execute(f"SELECT name FROM {sent} AND state = 'skipped'").fetchall(),
     )
     partly = count("partial_labels")
     frames = {"pool": 0, "queued": count(queued), "labelled": count(labelled) - partly}
@@ -97,8 +94,8 @@ def status(store: Store) -> Status:
     excluded = count("standing_decisions WHERE kind = 'never'")
     others = partly + missing + len(skipped) + excluded
     frames["pool"] = count("frames") - sum(frames.values()) - others
-    elsewhere = store.fact(DETECTIONS_FACT)
-    model = store.db.execute("SELECT * FROM models WHERE is_current").fetchone()
+    elsewhere = store.state.imported_detections
+    model = store._db.execute("SELECT * FROM models WHERE is_current").fetchone()
     scored = count(
         """scores WHERE scorer = ? AND frame NOT IN (SELECT frame FROM labels)
         AND frame NOT IN (SELECT frame FROM tasks WHERE state = 'given up')
@@ -110,11 +107,11 @@ def status(store: Store) -> Status:
     new_labels = _new_labels(store)
     held_out = count("frame_states WHERE split != 'train' AND state IN ('pool', 'queued')")
 
-    return Status(
+    return Overview(
         frames=frames,
         round=model["round"] if model else 0,
         model=model["path"] if model else None,
-        project_id=(store.fact(PROJECT_FACT) or {}).get("id"),
+        project_id=(store.state.project or {}).get("id"),
         strategy=strategy_name(store),
         second_view=model["second_view"] if model else None,
         detections=elsewhere["first"] if elsewhere else None,
@@ -128,17 +125,16 @@ def status(store: Store) -> Status:
         to_score=frames["pool"] + frames["queued"] - held_out,
         scored=scored,
         new_labels=new_labels,
-        untrained_classes=store.fact(UNTRAINED_FACT) if model and not model["round"] else [],
-        next=_next_step(store, frames, bool(new_labels and not elsewhere)),
+        untrained_classes=store.state.untrained_classes if model and not model["round"] else [],
     )
 
 
 def _new_labels(store: Store) -> int:
     """Not the current model's: a rejection or a rollback would start the same training again."""
     query = "SELECT revision FROM labels JOIN frames ON id = frame WHERE split = 'train'"
-    if not (current := {revision for (revision,) in store.db.execute(query)}):
+    if not (current := {revision for (revision,) in store._db.execute(query)}):
         return 0  # there is nothing to train on
-    newest = store.db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
+    newest = store._db.execute("SELECT revisions FROM models ORDER BY id DESC LIMIT 1").fetchone()
     changed = current.symmetric_difference(json.loads(newest["revisions"]) if newest else [])
     return _count(
         store,
@@ -147,26 +143,26 @@ def _new_labels(store: Store) -> int:
     )
 
 
-def _next_step(store: Store, frames: dict[str, int], can_train: bool) -> str:
-    count = partial(_count, store)
+def next_step(store: Store, now: Overview) -> NextStep:
+    count, frames = partial(_count, store), now.frames
     waiting = count(
         """frame_states WHERE state = 'queued'
         AND id IN (SELECT frame FROM tasks WHERE state = 'waiting')"""
     )
-    is_ranked = store.fact(RANKED_BY_FACT) == ranking_key(store)
+    is_ranked = store.state.ranked_by == ranking_key(store)
     # The first condition lets it use the index of the held-out frames.
     in_gaps = count("frame_states WHERE split != 'train' AND split = 'gap' AND state = 'pool'")
     choice = frames["pool"] - in_gaps
-    if can_train:
-        return "Learn from the new labels: heal-label cycle"
+    if now.can_train:
+        return NextStep.TRAIN
     if not (choice or frames["queued"] or count("standing_decisions WHERE kind = 'back'")):
-        return "Add frames to choose from: heal-label add PATH"
+        return NextStep.ADD
     if can_score(store) and needs_scoring(store) and (choice or frames["queued"]):
-        return "Score the frames with the current model: heal-label score"
-    if (choice and not waiting) or not is_ranked or store.fact(DECIDED_FACT):
-        return "Send the most useful frames to Label Studio: heal-label push"
-    return "Label the waiting tasks in Label Studio, then: heal-label cycle"
+        return NextStep.SCORE
+    if (choice and not waiting) or not is_ranked or store.state.has_new_decisions:
+        return NextStep.PUSH
+    return NextStep.LABEL
 
 
 def _count(store: Store, query: str, *parameters: object) -> int:
-    return int(store.db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])
+    return int(store._db.execute(f"SELECT COUNT(*) FROM {query}", parameters).fetchone()[0])

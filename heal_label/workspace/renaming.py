@@ -9,35 +9,37 @@ import tomlkit
 from heal_label.errors import HealLabelError
 from heal_label.formats.text import read_text
 from heal_label.workspace import backups, classes
-from heal_label.workspace.overview import UNTRAINED_FACT
-from heal_label.workspace.scorers import CONFIDENCES_FACT, DETECTIONS_FACT
 from heal_label.workspace.settings import FILE_NAME, OWN_BACKEND, Settings
 from heal_label.workspace.store import Store
 
 
-def rename_class(store: Store, old: str, new: str) -> None:
-    """The settings may have the new name already. After a kill, the same call finishes it."""
+def rename_class(store: Store, old: str, new: str) -> int:
+    """Returns how many labelled boxes have the new name.
+
+    The settings may have that name already. After a kill, the same call finishes the work.
+    """
     _require_renamable(store, old, new)
     text = _settings_text(read_text(store.root / FILE_NAME), old, new)
     settings = Settings.parse(text, "the new name")
-    backups.make(store.db, store.root, backups.Occasion.RENAME)
+    backups.make(store._db, store.root, backups.Occasion.RENAME)
     with store.transaction():
         _rewrite_records(store, _Renaming(old, new), settings)
-        classes.record_rename(store.db, old, new)
+        classes.record_rename(store._db, old, new)
     with store.new_file(FILE_NAME) as file:
         file.write_text(text, "utf-8", newline="")
     store.settings = settings
-    backups.make(store.db, store.root, backups.Occasion.LABELS)  # or `restore` would undo it
+    backups.make(store._db, store.root, backups.Occasion.LABELS)  # or `restore` would undo it
+    return classes.box_count(store._db, new)
 
 
 def _require_renamable(store: Store, old: str, new: str) -> None:
-    listed, renamed = store.settings.classes, classes.renamed(store.db)
+    listed, renamed = store.settings.classes, store.renamed_classes()
     if store.settings.backend != OWN_BACKEND:
         raise HealLabelError("With OpenPCDet, the classes must keep the names of its YAML.")
-    if old not in {*listed, *classes.accepted(store.db)} and not classes.box_count(store.db, old):
+    if old not in {*listed, *classes.accepted(store._db)} and not classes.box_count(store._db, old):
         raise HealLabelError(f"There is no class {old}. The classes are {', '.join(listed)}.")
-    others = {*classes.accepted(store.db), *store.settings.ignored_classes}
-    is_taken = new in others or classes.box_count(store.db, new) or {old, new} <= {*listed}
+    others = {*classes.accepted(store._db), *store.settings.ignored_classes}
+    is_taken = new in others or classes.box_count(store._db, new) or {old, new} <= {*listed}
     if is_taken and (renamed.get(old) != new or {old, new} <= {*listed}):
         raise HealLabelError(
             f"There is a class {new} already, and a rename does not merge two. Choose another name."
@@ -79,12 +81,11 @@ class _Renaming:
     def boxes(self, boxes: dict[str, Any]) -> dict[str, Any]:
         return boxes and boxes | {"labels": list(map(self.name, boxes["labels"]))}
 
-    def keys_of(self, field: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
-        return lambda x: x | {field: {self.name(key): value for key, value in x[field].items()}}
+    def keys[Value](self, by_class: dict[str, Value]) -> dict[str, Value]:
+        return {self.name(name): value for name, value in by_class.items()}
 
-    def imported_detections(self, described: dict[str, Any]) -> dict[str, Any]:
-        class_map = {key: self.name(value) for key, value in described["class_map"].items()}
-        return described | {"class_map": class_map | {self.old: self.new}}
+    def metrics(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        return metrics | {"average_precisions": self.keys(metrics["average_precisions"])}
 
 
 def _rewrite_records(store: Store, renaming: _Renaming, settings: Settings) -> None:
@@ -97,26 +98,25 @@ def _rewrite_records(store: Store, renaming: _Renaming, settings: Settings) -> N
         "detections.first_view": renaming.boxes,
         "detections.second_view": renaming.boxes,
         "scores.classes": renaming.names,
-        "models.metrics": renaming.keys_of("average_precisions"),
+        "models.metrics": renaming.metrics,
     }
     for place, rewrite in columns.items():
         table, column = place.split(".")
-        store.db.create_function("rewritten", 1, lambda x, f=rewrite: json.dumps(f(json.loads(x))))
+        store._db.create_function("rewritten", 1, lambda x, f=rewrite: json.dumps(f(json.loads(x))))
         query = f"UPDATE {table} SET {column} = rewritten({column}) WHERE {column} IS NOT NULL"
-        store.db.execute(query)
+        store._db.execute(query)
 
-    facts: dict[str, Callable[[Any], Any]] = {
-        UNTRAINED_FACT: renaming.names,
-        CONFIDENCES_FACT: renaming.keys_of("least"),
-        DETECTIONS_FACT: renaming.imported_detections,
-    }
-    for name, rewrite in facts.items():
-        if value := store.fact(name):
-            store.set_fact(name, rewrite(value))
+    state = store.state
+    state.untrained_classes = renaming.names(state.untrained_classes)
+    if thresholds := state.thresholds:
+        state.thresholds = thresholds | {"least": renaming.keys(thresholds["least"])}
+    if files := state.imported_detections:
+        class_map = {key: renaming.name(value) for key, value in files["class_map"].items()}
+        state.imported_detections = files | {"class_map": class_map | {renaming.old: renaming.new}}
 
     # So that the scores stay current.
     before = [renaming.old if x == renaming.new else x for x in settings.classes]
-    store.db.execute(
+    store._db.execute(
         "UPDATE OR IGNORE scorers SET method = replace(method, ?, ?)",
         [json.dumps(before), json.dumps(settings.classes)],
     )

@@ -30,7 +30,7 @@ _DATA_FILE = re.compile(rf"{FRAMES}/\w+\.npy|models/round-[\w-]+\.(safetensors|j
 
 def back_up(store: Store, place: Path | str | None) -> Path:
     if not place:
-        return backups.make(store.db, store.root, Occasion.MANUAL)
+        return backups.make(store._db, store.root, Occasion.MANUAL)
     is_folder = Path(place).is_dir() or str(place).endswith(("/", os.sep))
     out = backups.new_path(Path(place), Occasion.MANUAL) if is_folder else Path(place)
     if out.exists():
@@ -43,7 +43,7 @@ def back_up(store: Store, place: Path | str | None) -> Path:
 
 
 def _write_with_files(store: Store, out: Path) -> None:
-    with backups.copy_of(store.db, out) as copy:
+    with backups.copy_of(store._db, out) as copy:
         backups.require_sound(copy)
         copy.execute("DROP TABLE IF EXISTS files")  # if the database itself is such a backup
         copy.execute("CREATE TABLE files (name TEXT PRIMARY KEY, content BLOB NOT NULL)")
@@ -67,7 +67,7 @@ def _require_restorable(path: Path) -> None:
     try:
         with backups.reading(path) as db:
             backups.require_sound(db)
-            backups.label_count(db)
+            backups.label_count(path)
             (version,) = db.execute("PRAGMA user_version").fetchone()
     except (sqlite3.DatabaseError, HealLabelError) as error:
         raise HealLabelError(

@@ -1,19 +1,20 @@
 """An open workspace folder: its settings, its database and its lock."""
 
 import errno
-import json
 import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from heal_label.errors import DamagedDatabaseError, HealLabelError
 from heal_label.formats.files import replacing
+from heal_label.geometry.sizes import known_size_of
 from heal_label.templates import TEMPLATES
 from heal_label.workspace import backups, classes, settings
+from heal_label.workspace.state import State
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -44,10 +45,11 @@ class Store:
         self.copies = self.root / FRAMES
         """Where kept frames are read from. A simulation's runs use their workspace's."""
         with failures_explained(self.root):
-            self.db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
-            self.db.row_factory = sqlite3.Row
-            self.db.execute("PRAGMA foreign_keys = ON")
+            self._db = sqlite3.connect(self.root / DATABASE_NAME, timeout=30)
+            self._db.row_factory = sqlite3.Row
+            self._db.execute("PRAGMA foreign_keys = ON")
             self._migrate()
+        self.state = State(self._db)
         # Only now, as a newer release's settings would be refused for the wrong reason.
         self.settings = chosen or settings.Settings.read(self.root / settings.FILE_NAME)
 
@@ -65,8 +67,7 @@ class Store:
             )
         store = Store(root)
         if checks_classes:
-            with failures_explained(store.root):
-                classes.accept_classes(store.db, store.settings)
+            store.accept_classes()
         return store
 
     @property
@@ -78,23 +79,43 @@ class Store:
         """Relative if it lies within the workspace, so that it moves along."""
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
-    def insert(self, table: str, row: Mapping[str, object]) -> int:
+    def _insert(self, table: str, row: Mapping[str, object]) -> int:
         """Returns the new row's id."""
         query = f"INSERT INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-        return self.db.execute(query, row).lastrowid or 0
+        return self._db.execute(query, row).lastrowid or 0
 
-    def fact(self, name: str) -> Any:
-        row = self.db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-        return None if row is None else json.loads(row["value"])
+    def commit(self) -> None:
+        """Keep what a long transaction has written so far."""
+        self._db.commit()
 
-    def set_fact(self, name: str, value: object) -> None:
-        query = "INSERT INTO facts VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
-        self.db.execute(query, [name, json.dumps(value)])
+    def close(self) -> None:
+        self._db.close()
+
+    def back_up_if_due(self) -> None:
+        backups.make_if_due(self._db, self.root)
+
+    def require_sound(self) -> None:
+        with damage_explained():
+            backups.require_sound(self._db)
+
+    def accept_classes(self) -> None:
+        """Take note of the settings' classes, unless they would orphan labels."""
+        with failures_explained(self.root):
+            classes.accept(self._db, self.settings)
+
+    def renamed_classes(self) -> dict[str, str]:
+        """Today's name for each former one."""
+        return classes.renamed(self._db)
+
+    def usual_class_names(self) -> dict[str, str]:
+        """From today's name to a former one whose size is known: "Vehicle" may have been "Car"."""
+        pairs = self.renamed_classes().items()
+        return {new: old for old, new in pairs if known_size_of(old) and not known_size_of(new)}
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep out other commands that change the workspace. Those that read need not wait."""
-        with locked(self.root, self._lock), self.db:  # a failure leaves no transaction open
+        with locked(self.root, self._lock), self._db:  # a failure leaves no transaction open
             yield
 
     @contextmanager
@@ -102,14 +123,18 @@ class Store:
         """Like `exclusive`, and then it backs up any new labels or round."""
         with self.exclusive():
             yield
-            self.db.commit()
-            backups.make_if_due(self.db, self.root)
+            self.commit()
+            self.back_up_if_due()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """In which nobody else writes, so that what was read in it still holds at its end."""
-        with failures_explained(self.root), self.db:
-            self.db.execute("BEGIN IMMEDIATE")
+        """In which nobody else writes, so that what was read in it still holds at its end.
+
+        They do not nest. One that ends within another commits what that has written so far.
+        """
+        with failures_explained(self.root), self._db:
+            if not self._db.in_transaction:
+                self._db.execute("BEGIN IMMEDIATE")
             yield
 
     def new_file(self, relative_path: str) -> AbstractContextManager[Path]:
@@ -126,15 +151,15 @@ class Store:
                 f"{self.root} is from a newer heal-label (format {version}). Upgrade to open it."
             )
         if 0 < version < FORMAT_VERSION:
-            backups.make(self.db, self.root, backups.Occasion.UPGRADE)
+            backups.make(self._db, self.root, backups.Occasion.UPGRADE)
             for folder in filter(Path.is_dir, (self.root / LABEL_STUDIO, self.root / SERVE)):
                 make_private(folder)  # format 2 left one open to other users
         for step in range(version + 1, FORMAT_VERSION + 1):
             script = (TEMPLATES / "workspace" / f"schema_{step}.sql").read_text("utf-8")
-            self.db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA journal_mode = WAL")
             try:
-                with self.db:  # or a failure would leave the transaction open
-                    self.db.executescript(
+                with self._db:  # or a failure would leave the transaction open
+                    self._db.executescript(
                         f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {step}; COMMIT;"
                     )
             except sqlite3.OperationalError:
@@ -142,7 +167,7 @@ class Store:
                     raise
 
     def _version(self) -> int:
-        return int(self.db.execute("PRAGMA user_version").fetchone()[0])
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def lock_of(root: Path) -> BaseFileLock:
@@ -182,6 +207,19 @@ def damage_explained() -> Iterator[None]:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             raise DamagedDatabaseError(error) from error
         raise
+
+
+@contextmanager
+def any_failure_explained() -> Iterator[None]:
+    """For the command line, where no failure of a file or the database may be a traceback."""
+    try:
+        with damage_explained():
+            yield
+    except BrokenPipeError:
+        raise  # click ends quietly when the reader has gone
+    except (OSError, sqlite3.DatabaseError) as error:
+        advice = "Check the workspace's files, their permissions and the free space."
+        raise HealLabelError(f"{error}. {advice}") from error
 
 
 @contextmanager

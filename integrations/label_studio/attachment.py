@@ -8,7 +8,6 @@ from heal_label.errors import HealLabelError
 from heal_label.integrations.label_studio import launcher, server
 from heal_label.integrations.label_studio.client import Client
 from heal_label.integrations.label_studio.connection import connect
-from heal_label.workspace.overview import PROJECT_FACT
 from heal_label.workspace.store import Store
 
 _TITLE = "heal-label"
@@ -28,8 +27,8 @@ class Attachment:
 
     def keep(self, store: Store) -> bool:
         """Attach once there is a project, and again if it is replaced. Returns whether it did."""
-        project = store.fact(PROJECT_FACT)
-        if project == self._attached_to or time.monotonic() < self._retry_at:
+        project = store.state.project
+        if project is None or project == self._attached_to or time.monotonic() < self._retry_at:
             return False
         self._retry_at = time.monotonic() + _RETRY_AFTER_S
         tool = connect(self._root)

@@ -12,7 +12,7 @@ from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
 from heal_label.errors import HealLabelError
-from heal_label.integrations.label_studio.retries import PatientClient
+from heal_label.integrations.label_studio.retries import RetryingClient
 
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _IMPORT_TIMEOUT_S, _IMPORT_POLL_S = 600, 0.5
@@ -36,7 +36,7 @@ class Client:
                 base_url=self.url,
                 api_key=token.strip(),
                 max_retries=0,
-                httpx_client=PatientClient(
+                httpx_client=RetryingClient(
                     timeout=_TIMEOUT, follow_redirects=True, trust_env=use_proxies
                 ),
             )
@@ -78,7 +78,7 @@ class Client:
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Through the SDK's own authentication, for what its methods cannot do."""
         with self.explained():
-            transport = self.sdk._client_wrapper.httpx_client
+            transport = self.sdk._client_wrapper.httpx_client  # noqa: SLF001
             return transport.request(path.lstrip("/"), method=method, **options)
 
     def json(self, method: str, path: str, **options: Any) -> Any:

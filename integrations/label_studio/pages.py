@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from heal_label.integrations.label_studio import results
-from heal_label.loop.annotation_tool import Assignment
+from heal_label.loop.annotation_tool import PreparedTask
 from heal_label.rendering.crops import ROW_SIZE_PX
 from heal_label.rendering.pen import class_colour
 from heal_label.templates import TEMPLATES
@@ -61,18 +61,18 @@ def instructions() -> str:
     return _TEMPLATES.get_template("instructions.html").render()
 
 
-def task_data(assignment: Assignment, rank: int, urls: Mapping[Path, str]) -> dict[str, Any]:
-    task, score, reasons = assignment.task, assignment.score, assignment.reasons
-    pictures = {kind: urls[path] for kind, path in assignment.pictures.items()}
+def task_data(prepared: PreparedTask, rank: int, urls: Mapping[Path, str]) -> dict[str, Any]:
+    task, score, reasons = prepared.task, prepared.score, prepared.reasons
+    pictures = {kind: urls[path] for kind, path in prepared.pictures.items()}
     parts: Any = _TEMPLATES.get_template("task.html").module
     return {
-        "name": assignment.name,
+        "name": prepared.name,
         "heal_score": None if score is None else round(score, 3),
         "rank": rank,
         "round": task.round,
         "cause": reasons[0].conflict.cause if reasons else "none",
         "bev": pictures["bev"],
-        "why": parts.why(assignment, pictures),
+        "why": parts.why(prepared, pictures),
         "looks": parts.looks(pictures),
         "crops": [
             {"value": results.crop_choice(row), "html": parts.crop(pictures, row, len(task.boxes))}

@@ -7,7 +7,7 @@ from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.region import Region
 from heal_label.integrations.label_studio.results import from_results, is_partial_in
 from heal_label.rendering.view import BevView
-from heal_label.workspace.tasks import Task
+from heal_label.workspace.records.tasks import Task
 
 
 def meta_of(task: Task) -> dict[str, Any]:

@@ -13,7 +13,7 @@ _REPEATABLE = "GET", "PATCH", "DELETE"
 _PASSING_STATUSES = 500, 502, 503, 504
 
 
-class PatientClient(httpx.Client):
+class RetryingClient(httpx.Client):
     """Repeats a request only if that is harmless: it was not taken, or twice is as good as once."""
 
     _has_been_answered = False

@@ -18,14 +18,14 @@ from heal_label.integrations.label_studio.results import (
     to_review,
 )
 from heal_label.loop.annotation_tool import (
-    Assignment,
-    Outcome,
+    PreparedTask,
     Project,
     ProjectGoneError,
     Submission,
+    TaskOutcome,
 )
+from heal_label.workspace.records.tasks import Task
 from heal_label.workspace.store import PICTURES, SERVED
-from heal_label.workspace.tasks import Task
 
 _MAX_TITLE_LENGTH = 50
 _RECENT_TASKS, _MAX_RECENT_TASKS = 100, 500
@@ -120,7 +120,7 @@ class LabelStudioTool:
 
     def outcomes(
         self, tasks: Mapping[int, Task], reviews_of: Callable[[Task], Mapping[int, Boxes]]
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[TaskOutcome]:
         for remote in self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, tasks):
             yield _outcome(task := tasks[remote["id"]], reviews_of(task), remote)
 
@@ -130,7 +130,7 @@ class LabelStudioTool:
         found = self.client.chosen_tasks(self._project_id, _WITH_ANNOTATIONS, [task_id])
         if not (remote := next((x for x in found if x["updated_at"] == stamp), None)):
             return False
-        extent = [to_extent(is_partial)] * (is_partial or task.is_partial)
+        extent = [to_extent(is_partial)] if is_partial or task.is_partial else []
         annotation = {"result": [*to_review(boxes, task.view, review), *extent]}
         if submitted := _submitted(remote):
             self.client.json("PATCH", f"api/annotations/{submitted[0]['id']}", json=annotation)
@@ -139,9 +139,9 @@ class LabelStudioTool:
         return True
 
     def send(
-        self, assignments: Sequence[Assignment], ranks: Mapping[str, float], ranking: str
+        self, prepared_tasks: Sequence[PreparedTask], ranks: Mapping[str, float], ranking: str
     ) -> list[int]:
-        paths = [path for x in assignments for path in x.pictures.values()]
+        paths = [path for x in prepared_tasks for path in x.pictures.values()]
         served_root = self._workspace and self._workspace / SERVED
         urls = pictures.publish(self.client, self._project_id, paths, served_root)
         places = {key: place for place, key in enumerate(sorted(ranks, key=ranks.__getitem__), 1)}
@@ -151,7 +151,7 @@ class LabelStudioTool:
                 "meta": records.meta_of(x.task),
                 "predictions": [_prediction(x.task, ranks, ranking)],
             }
-            for x in assignments
+            for x in prepared_tasks
         ]
         options = {"return_task_ids": "true"}
         return list(self.client.imported(self._project_id, params=options, json=tasks)["task_ids"])
@@ -184,7 +184,9 @@ class LabelStudioTool:
 
 
 def _prediction(task: Task, ranks: Mapping[str, float], ranking: str) -> dict[str, Any]:
-    results = to_results(task.boxes, task.view) + [to_extent(is_partial=True)] * task.is_partial
+    results = to_results(task.boxes, task.view)
+    if task.is_partial:
+        results.append(to_extent(is_partial=True))
     return {"model_version": ranking, "score": ranks[task.key], "result": results}
 
 
@@ -194,7 +196,7 @@ def _submitted(remote: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [x for x in reversed(annotations) if not x["was_cancelled"]]
 
 
-def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]) -> Outcome:
+def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]) -> TaskOutcome:
     submissions: list[Submission] = []
     for annotation in (submitted := _submitted(remote)):
         try:
@@ -206,10 +208,10 @@ def _outcome(task: Task, reviews: Mapping[int, Boxes], remote: Mapping[str, Any]
             if submissions:  # it would not have counted
                 continue
             problem = f"Task {remote['id']} cannot be read: {error}. Correct it in Label Studio."
-            return Outcome(remote["id"], remote["updated_at"], problem=problem)
+            return TaskOutcome(remote["id"], remote["updated_at"], problem=problem)
         source = f"Label Studio task {remote['id']}, annotation {annotation['id']}"
         submissions.append(
             Submission(boxes, source, review, annotation.get("lead_time"), is_partial)
         )
     skips = len(remote["annotations"]) - len(submitted)
-    return Outcome(remote["id"], remote["updated_at"], submissions, skips)
+    return TaskOutcome(remote["id"], remote["updated_at"], submissions, skips)

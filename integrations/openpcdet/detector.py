@@ -12,18 +12,20 @@ import torch
 from torch import Tensor
 
 from heal_label.arrays import Points, finite_only
-from heal_label.detection.augmentation import augment
-from heal_label.detection.detector import Recipe, SecondView
-from heal_label.detection.example import Example
-from heal_label.detection.lessons import Lessons
-from heal_label.detection.pasting import Bank
+from heal_label.detection.detector import SecondView
 from heal_label.detection.pv_rcnn import checkpoint
-from heal_label.detection.training import train
+from heal_label.detection.sample import Sample
 from heal_label.errors import HealLabelError, TrainingError
 from heal_label.formats.files import parsing
 from heal_label.formats.openpcdet_yaml import read_yaml, region_of
 from heal_label.geometry.boxes import Boxes, wrap_angle
 from heal_label.progress import Progress
+from heal_label.training import trainer
+from heal_label.training.augmentation import augment
+from heal_label.training.config import TrainConfig
+from heal_label.training.dataset import Dataset
+from heal_label.training.epochs import train
+from heal_label.training.gt_sampling import GtDatabase
 
 _RAW_INTENSITY = "NuScenesDataset", "LyftDataset", "Argo2Dataset"  # these leave it at 0 to 255
 _MIN_POINTS = 20
@@ -83,10 +85,6 @@ class OpenPcdet:
             )
         return self
 
-    def with_anchors_for(self, boxes: Boxes) -> OpenPcdet:
-        """Its anchors stay those of the YAML."""
-        return self
-
     def with_weights(self, weights: Mapping[str, Tensor]) -> OpenPcdet:
         other = OpenPcdet(copy.deepcopy(self._values))
         other._network.load_state_dict(weights)
@@ -107,17 +105,21 @@ class OpenPcdet:
         return Boxes(geometry[rows], np.array(self.classes)[labels[rows] - 1], scores[rows])
 
     def trained(
-        self, lessons: Lessons, recipe: Recipe, progress: Progress, snapshot: Path | None = None
+        self,
+        dataset: Dataset,
+        train_config: TrainConfig,
+        progress: Progress,
+        snapshot: Path | None = None,
     ) -> OpenPcdet:
-        if recipe.student:
+        if train_config.student:
             raise HealLabelError(
                 "Only our own PV-RCNN has a student. Set training.student = false."
             )
-        if recipe.processes > 1:
+        if train_config.processes > 1:
             raise HealLabelError(
                 "Only our own PV-RCNN trains in several processes. Set training.processes = 1."
             )
-        if not any(map(self._labelled_item, lessons.examples)):
+        if not any(map(self._labelled_item, dataset.samples)):
             raise TrainingError(
                 "OpenPCDet learns only from frames that have a box and were labelled for all of "
                 f"{', '.join(self.classes)}. There is none; see --labelled-for of `add`."
@@ -125,7 +127,7 @@ class OpenPcdet:
         learner = self.with_weights(self._network.state_dict())
 
         def loss_of(
-            bank: Bank | None, batch: Sequence[Example], random: np.random.Generator
+            bank: GtDatabase | None, batch: Sequence[Sample], random: np.random.Generator
         ) -> Tensor | None:
             sees_all_round = self.second_view is SecondView.HALF_TURN
             batch = augment(
@@ -137,7 +139,7 @@ class OpenPcdet:
                 loss: Tensor = learner._network(self._batch(self._for_training, items))[0]["loss"]
             return loss.mean()
 
-        train(learner._network, loss_of, lessons, recipe, progress, snapshot)
+        train(learner._network, loss_of, dataset, train_config, progress, snapshot)
         learner._network.eval()
         return learner
 
@@ -159,17 +161,17 @@ class OpenPcdet:
             values[:, names.index("intensity")] = brightest * points[:, 3]
         return {"points": values}
 
-    def _labelled_item(self, example: Example) -> dict[str, Any] | None:
+    def _labelled_item(self, sample: Sample) -> dict[str, Any] | None:
         """Its losses can leave out no class, and it cannot take a frame without a box."""
-        boxes = example.boxes.of_classes(self.classes)
+        boxes = sample.boxes.of_classes(self.classes)
         boxes = boxes[self._is_in_range(boxes.geometry)]
-        if not len(boxes) or not set(self.classes) <= set(example.classes):
+        if not len(boxes) or not set(self.classes) <= set(sample.classes):
             return None
-        if self._is_in_range(example.points).sum() < _MIN_POINTS:
+        if self._is_in_range(sample.points).sum() < _MIN_POINTS:
             return None
         has_speed = self._data.get("PRED_VELOCITY") or self._data.get("TRAIN_WITH_SPEED")
         geometry = np.pad(boxes.geometry, [(0, 0), (0, 2 if has_speed else 0)]).astype(np.float32)
-        return self._item(example.points) | {"gt_boxes": geometry, "gt_names": boxes.labels}
+        return self._item(sample.points) | {"gt_boxes": geometry, "gt_names": boxes.labels}
 
     def _is_in_range(self, rows: Any) -> Any:
         low, high = np.reshape(self._data.POINT_CLOUD_RANGE, (2, 3))
@@ -181,6 +183,9 @@ class OpenPcdet:
 
         load_data_to_gpu(batch := dataset.collate_batch(list(map(dataset.prepare_data, items))))
         return batch
+
+
+trainer.trained.register(OpenPcdet, OpenPcdet.trained)
 
 
 @contextmanager

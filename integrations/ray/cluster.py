@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from heal_label.errors import HealLabelError
-from heal_label.workers.crew import Worker, WorkerLostError
 from heal_label.workers.machine import WORKERS_A_GPU
+from heal_label.workers.worker_pool import Worker, WorkerLostError
 
 try:
     import ray
@@ -63,7 +63,7 @@ class Cluster:
             self._needs["num_gpus"] = 1 / min(math.ceil(self.size / gpus), WORKERS_A_GPU)
         self._shipped = cache(ray.put)
 
-    def hire(self, make: Callable[[str], object], place: int) -> Worker:
+    def spawn(self, make: Callable[[str], object], place: int) -> Worker:
         return _Actor(self._shipped(make), self._needs)
 
 

@@ -1,1 +1,1 @@
-"""The Open3D window over `heal_label.review`."""
+"""The reviewers' 3D viewer. Only `gui` needs Open3D."""

@@ -6,4 +6,12 @@ CREATE TABLE classes (
 
 ALTER TABLE tasks ADD COLUMN frame_split TEXT;  -- when it was sent
 
+ALTER TABLE revisions ADD COLUMN origin TEXT NOT NULL DEFAULT 'import';
+UPDATE revisions SET origin = CASE
+    WHEN task IS NOT NULL THEN 'annotator'
+    WHEN source = 'A model''s boxes, accepted by a reviewer' THEN 'model'
+    WHEN is_reviewed OR is_retraction THEN 'reviewer'
+    ELSE 'import'
+END;
+
 DELETE FROM facts WHERE name = 'project_classes';

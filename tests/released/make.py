@@ -32,18 +32,19 @@ def described(workspace):
 
 def small_model(path):
     """The starter weights would make the archive ten times as large."""
-    from heal_label.detection.detector import Recipe
-    from heal_label.detection.lessons import Lessons
     from heal_label.detection.pv_rcnn.config import Config
     from heal_label.detection.pv_rcnn.detector import PvRcnn
     from heal_label.synthetic.street import CAMERA_HALF_ANGLE_RAD, street_scene
+    from heal_label.training.config import TrainConfig
+    from heal_label.training.dataset import Dataset
+    from heal_label.training.trainer import trained
 
     narrow = dict.fromkeys(["bev_channels", "bev_out_channels"], (16, 16))
     narrow |= {"sparse_channels": (16,) * 4, "sparse_out_channels": 16, "bev_depths": (1, 1)}
     config = Config.preset("kitti-small").model_copy(update=narrow | {"head_channels": 16})
     scenes = [street_scene([3, x], CAMERA_HALF_ANGLE_RAD) for x in range(8)]
-    lessons = Lessons([replace(x, points=x.points[::THINNING]) for x in scenes])
-    PvRcnn.untrained(config, 0, "cpu").trained(lessons, Recipe(100, 0.01)).save(path)
+    dataset = Dataset([replace(x, points=x.points[::THINNING]) for x in scenes])
+    trained(PvRcnn.untrained(config, 0, "cpu"), dataset, TrainConfig(100, 0.01)).save(path)
     return path
 
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from heal_label.detection import legacy_checkpoint
-from heal_label.detection.pv_rcnn.anchor_head import ANCHOR_YAWS_RAD, UNLIKELY_LOGIT
 from heal_label.detection.pv_rcnn.config import Config
-from heal_label.detection.pv_rcnn.network import Network
+from heal_label.detection.pv_rcnn.network.anchor_head import ANCHOR_YAWS_RAD, UNLIKELY_LOGIT
+from heal_label.detection.pv_rcnn.network.model import Network
 from heal_label.errors import HealLabelError
 
 SUFFIX = ".safetensors"
@@ -66,9 +66,11 @@ def openpcdet_state(network: Network) -> dict[str, Tensor]:
     state = {"global_step": torch.zeros(1, dtype=torch.int64)}
     for name, tensor in network.state_dict().items():
         # Many of our linear layers are its convolutions of size 1, in two dimensions or in one.
-        is_2d = name.startswith("dense_head.") or ".mlps." in name
-        added = 0 if tensor.ndim != 2 else 2 if is_2d else name.startswith("roi_head.")
-        state[name] = tensor.reshape(tensor.shape + (1,) * added).cpu()
+        if tensor.ndim == 2 and (name.startswith("dense_head.") or ".mlps." in name):
+            tensor = tensor[..., None, None]
+        elif tensor.ndim == 2 and name.startswith("roi_head."):
+            tensor = tensor[..., None]
+        state[name] = tensor.cpu()
     return state
 
 

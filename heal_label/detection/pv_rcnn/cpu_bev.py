@@ -12,12 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from heal_label.arrays import Floats, Ints, Mask
-from heal_label.detection.pv_rcnn.anchor_head import AnchorHead, AnchorPredictions
-from heal_label.detection.pv_rcnn.bev import BevBackbone, BevMap
 from heal_label.detection.pv_rcnn.folding import TableLayer, fold
 from heal_label.detection.pv_rcnn.kernels.cpu import products, winograd
 from heal_label.detection.pv_rcnn.kernels.cpu.lanes import LANES
 from heal_label.detection.pv_rcnn.kernels.cpu.winograd import PATCH, TILE
+from heal_label.detection.pv_rcnn.network.anchor_head import AnchorHead, AnchorPredictions
+from heal_label.detection.pv_rcnn.network.bev import BevBackbone, BevMap
 from heal_label.detection.pv_rcnn.tensors import to_array
 from heal_label.jit import parallel_kernel, prange
 

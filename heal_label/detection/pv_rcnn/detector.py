@@ -7,20 +7,16 @@ from pathlib import Path
 import torch
 
 from heal_label.arrays import Points
-from heal_label.detection.detector import Inspection, Recipe, SecondView
+from heal_label.detection.detector import Inspection, SecondView
 from heal_label.detection.devices import usable_device
-from heal_label.detection.lessons import Lessons
 from heal_label.detection.pv_rcnn import checkpoint
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.inference import Inference
-from heal_label.detection.pv_rcnn.insight import insight_from
-from heal_label.detection.pv_rcnn.network import Network
-from heal_label.detection.pv_rcnn.objective import Objective
-from heal_label.detection.training import has_fast_bfloat16, train
+from heal_label.detection.pv_rcnn.model_features import features_from
+from heal_label.detection.pv_rcnn.network.model import Network
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.ground import rise_above_ground
 from heal_label.geometry.region import Region
-from heal_label.progress import Progress, silent
 
 _GROUND_LAYER_M = 0.2
 
@@ -57,7 +53,7 @@ class PvRcnn:
         return [
             (
                 (one.boxes, motion.boxes(other.boxes)),
-                insight_from(head, one.hidden, one.class_logits),
+                features_from(head, one.hidden, one.class_logits),
             )
             for one, other in zip(found[::2], found[1::2], strict=True)
         ]
@@ -67,21 +63,7 @@ class PvRcnn:
         return [x.boxes for x in self._inference.find(standing, True, first_stage_only=True)]
 
     def maker(self) -> Callable[[str], PvRcnn]:
-        return partial(PvRcnn, self._copy_with(self.network.config).cpu())
-
-    def trained(
-        self,
-        lessons: Lessons,
-        recipe: Recipe,
-        progress: Progress = silent,
-        snapshot: Path | None = None,
-    ) -> PvRcnn:
-        network = self._copy_with(self.network.config)
-        network.set_mixed_precision(has_fast_bfloat16(network.device))
-        objective = Objective(network, recipe.student, recipe.fusion)
-        train(network, objective.loss_of, lessons, recipe, progress, snapshot, objective.aids)
-        network.set_mixed_precision(False)
-        return PvRcnn(network, str(network.device))
+        return partial(PvRcnn, self.network_copy(self.network.config).cpu())
 
     def with_classes(self, classes: Sequence[str]) -> PvRcnn:
         if tuple(classes) == self.classes:
@@ -91,18 +73,18 @@ class PvRcnn:
     def renamed(self, new_names: Mapping[str, str]) -> PvRcnn:
         """A class that it knows by both names keeps what was learnt under the new one."""
         kept = self.with_classes([x for x in self.classes if new_names.get(x) not in self.classes])
-        return kept._with(kept.network.config.renamed(new_names))
+        return kept.with_config(kept.network.config.renamed(new_names))
 
     def with_anchors_for(self, boxes: Boxes) -> PvRcnn:
-        return self._with(self.network.config.with_anchors_for(boxes))
+        return self.with_config(self.network.config.with_anchors_for(boxes))
 
     def with_weights(self, weights: Mapping[str, torch.Tensor]) -> PvRcnn:
-        network = self._copy_with(self.network.config)
+        network = self.network_copy(self.network.config)
         network.load_state_dict(weights)
         return PvRcnn(network, str(network.device))
 
     def reaching(self, reach_m: float) -> PvRcnn:
-        return self._with(self.network.config.reaching(reach_m))
+        return self.with_config(self.network.config.reaching(reach_m))
 
     def save(self, path: Path) -> None:
         checkpoint.save(self.network, path)
@@ -110,12 +92,12 @@ class PvRcnn:
     def openpcdet_state(self) -> dict[str, torch.Tensor]:
         return checkpoint.openpcdet_state(self.network)
 
-    def _with(self, config: Config) -> PvRcnn:
+    def with_config(self, config: Config) -> PvRcnn:
         is_new = config != self.network.config
-        return PvRcnn(self._copy_with(config), str(self.network.device)) if is_new else self
+        return PvRcnn(self.network_copy(config), str(self.network.device)) if is_new else self
 
-    def _copy_with(self, config: Config) -> Network:
-        """The config may differ only in what no weight's shape depends on."""
+    def network_copy(self, config: Config) -> Network:
+        """With these weights. The config may differ only in what no weight's shape depends on."""
         network = PvRcnn.untrained(config, 0, str(self.network.device)).network
         network.load_state_dict(self.network.state_dict())
         return network

@@ -5,14 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from heal_label.detection.pv_rcnn.anchor_head import AnchorPredictions
-from heal_label.detection.pv_rcnn.ball_pooling import PointNet
-from heal_label.detection.pv_rcnn.bev import BevMap
 from heal_label.detection.pv_rcnn.cpu_bev import IncrementalBev
 from heal_label.detection.pv_rcnn.folding import TableLayer, fold
 from heal_label.detection.pv_rcnn.kernels import kernels_for
-from heal_label.detection.pv_rcnn.network import Network
-from heal_label.detection.pv_rcnn.sparse import SparseBlock, SparseConv, SparseTensor
+from heal_label.detection.pv_rcnn.network.anchor_head import AnchorPredictions
+from heal_label.detection.pv_rcnn.network.ball_pooling import PointNet
+from heal_label.detection.pv_rcnn.network.bev import BevMap
+from heal_label.detection.pv_rcnn.network.model import Network
+from heal_label.detection.pv_rcnn.network.sparse import SparseBlock, SparseConv, SparseTensor
 
 
 class _FoldedSparseBlock(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from heal_label.arrays import Mask, Points, finite_only
 from heal_label.detection.pv_rcnn.frozen import FrozenNetwork
-from heal_label.detection.pv_rcnn.network import Encoding, Network
+from heal_label.detection.pv_rcnn.network.model import Encoding, Network
 from heal_label.detection.pv_rcnn.tensors import to_array
 from heal_label.errors import HealLabelError
 from heal_label.geometry.boxes import Boxes, wrap_angle

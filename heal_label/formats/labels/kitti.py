@@ -11,13 +11,7 @@ from heal_label.arrays import Floats
 from heal_label.errors import HealLabelError
 from heal_label.formats.camera import Camera, ImageNotes, read_camera
 from heal_label.formats.files import name_of, write_bytes
-from heal_label.formats.labels.records import (
-    Entry,
-    Labels,
-    Outgoing,
-    cuboids_of,
-    joined_class_name,
-)
+from heal_label.formats.labels.records import Entry, Labels, Outgoing, cuboids_of, joined_class_name
 from heal_label.formats.text import numbered_lines, numbers, write_lines
 from heal_label.geometry.boxes import wrap_angle
 

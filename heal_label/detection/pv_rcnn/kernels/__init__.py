@@ -13,12 +13,12 @@ from typing import Protocol, cast
 from torch import Tensor
 
 from heal_label.arrays import Ints
-from heal_label.detection.pv_rcnn.kernels.voxels import Triple
+from heal_label.detection.pv_rcnn.kernels.voxels import Zyx
 
 
 class Kernels(Protocol):
     def neighbour_table(
-        self, keys: Tensor, out_keys: Tensor, size: Triple, stride: Triple, padding: Triple
+        self, keys: Tensor, out_keys: Tensor, size: Zyx, stride: Zyx, padding: Zyx
     ) -> Tensor:
         """The table of a convolution from `keys` to `out_keys`, both ascending."""
 

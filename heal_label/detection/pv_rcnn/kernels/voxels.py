@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from heal_label.arrays import Floats, Ints, Points
 from heal_label.jit import kernel
 
-type Triple = tuple[int, int, int]
+type Zyx = tuple[int, int, int]
 """One number for each of z, y and x."""
 
 SHIFTS = np.array([48, 32, 16, 0])
@@ -23,7 +23,7 @@ def coordinates(keys: Ints) -> Ints:
 
 
 def voxelise(
-    points: Points, frame: int, origin_m: Floats, size_m: Floats, shape: Triple, max_points: int
+    points: Points, frame: int, origin_m: Floats, size_m: Floats, shape: Zyx, max_points: int
 ) -> tuple[Ints, Floats, Ints]:
     """Ascending keys, the mean of each voxel's first points, and the index of its first point."""
     keys = _point_keys(points, frame, origin_m.astype(np.float32), size_m.astype(np.float32), shape)
@@ -32,7 +32,7 @@ def voxelise(
 
 
 @kernel
-def strided_keys(keys: Ints, size: Triple, stride: Triple, padding: Triple, shape: Triple) -> Ints:
+def strided_keys(keys: Ints, size: Zyx, stride: Zyx, padding: Zyx, shape: Zyx) -> Ints:
     """The ascending keys of every output cell, within `shape`, whose kernel covers a voxel."""
     # One bit for each cell: reading them back in order is far cheaper than sorting keys.
     frames = (keys[-1] >> 48) + 1 if len(keys) else 0
@@ -62,7 +62,7 @@ def key_of(frame: int, z: int, y: int, x: int) -> int:
 
 
 @kernel
-def _point_keys(points: Points, frame: int, origin: Floats, size: Floats, shape: Triple) -> Ints:
+def _point_keys(points: Points, frame: int, origin: Floats, size: Floats, shape: Zyx) -> Ints:
     keys = np.full(len(points), -1, np.int64)
     for i in range(len(points)):
         # True float32 division: anything else puts some points in another voxel than spconv does.

@@ -9,14 +9,12 @@ from torch import Tensor
 
 from heal_label.arrays import Ints
 from heal_label.detection.pv_rcnn.kernels.cpu import neighbours, pooling, products, tables
-from heal_label.detection.pv_rcnn.kernels.voxels import Triple
+from heal_label.detection.pv_rcnn.kernels.voxels import Zyx
 from heal_label.detection.pv_rcnn.tensors import to_array
 from heal_label.geometry import overlap
 
 
-def neighbour_table(
-    keys: Tensor, out_keys: Tensor, size: Triple, stride: Triple, padding: Triple
-) -> Tensor:
+def neighbour_table(keys: Tensor, out_keys: Tensor, size: Zyx, stride: Zyx, padding: Zyx) -> Tensor:
     return torch.from_numpy(tables.build(keys.numpy(), out_keys.numpy(), size, stride, padding))
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from heal_label.arrays import Ints
-from heal_label.detection.pv_rcnn.kernels.voxels import Triple, key_of
+from heal_label.detection.pv_rcnn.kernels.voxels import Zyx, key_of
 from heal_label.jit import kernel, parallel_kernel, prange
 
 _ROWS_PER_BLOCK = 1024
 
 
 @parallel_kernel
-def build(keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple) -> Ints:
+def build(keys: Ints, out_keys: Ints, size: Zyx, stride: Zyx, padding: Zyx) -> Ints:
     table = np.empty((len(out_keys), size[0] * size[1] * size[2]), np.int32)
     for block in prange(-(-len(out_keys) // _ROWS_PER_BLOCK)):
         start = block * _ROWS_PER_BLOCK
@@ -21,7 +21,7 @@ def build(keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Tri
 
 @kernel
 def _fill_table(
-    table: Ints, keys: Ints, out_keys: Ints, size: Triple, stride: Triple, padding: Triple
+    table: Ints, keys: Ints, out_keys: Ints, size: Zyx, stride: Zyx, padding: Zyx
 ) -> None:
     table[:] = -1
     # What each line of taps looks for only ever grows, so one cursor per line replaces a search.

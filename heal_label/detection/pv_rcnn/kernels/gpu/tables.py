@@ -4,13 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from heal_label.detection.pv_rcnn.kernels.voxels import SHIFTS, Triple
+from heal_label.detection.pv_rcnn.kernels.voxels import SHIFTS, Zyx
 from heal_label.detection.pv_rcnn.tensors import to_tensor
 
 
-def neighbour_table(
-    keys: Tensor, out_keys: Tensor, size: Triple, stride: Triple, padding: Triple
-) -> Tensor:
+def neighbour_table(keys: Tensor, out_keys: Tensor, size: Zyx, stride: Zyx, padding: Zyx) -> Tensor:
     shifts, strides = (to_tensor(np.array(x), keys) for x in (SHIFTS, (1, *stride)))
     centres = ((out_keys[:, None] >> shifts & 0xFFFF) * strides << shifts).sum(1, keepdim=True)
     taps = (np.array(list(np.ndindex(size))) - padding) @ (1 << SHIFTS[1:])

@@ -1,0 +1,1 @@
+"""The stages of PV-RCNN, as PyTorch modules."""

@@ -1,0 +1,1 @@
+"""Average precision: our own, and by KITTI's protocol."""

@@ -1,0 +1,1 @@
+"""From submissions, files and reviewers to label revisions."""

@@ -1,0 +1,1 @@
+"""Training, judging and choosing each round's model."""

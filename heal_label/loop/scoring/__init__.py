@@ -1,0 +1,1 @@
+"""From frames to stored scores, and from those to the next batch."""

@@ -1,0 +1,77 @@
+"""Scoring the frames that the current model has not scored yet."""
+
+import math
+import time
+from collections.abc import Generator
+from contextlib import closing
+
+from heal_label.errors import HealLabelError
+from heal_label.loop.reports import Scored
+from heal_label.loop.scoring import thresholds
+from heal_label.loop.scoring.pipeline import ScoringPipeline
+from heal_label.progress import Activity, Progress
+from heal_label.selection.strategies import named
+from heal_label.workspace import overview
+from heal_label.workspace.records import frames, score_versions, scores, screenings
+from heal_label.workspace.store import Store
+
+
+def score(
+    store: Store,
+    progress: Progress,
+    max_frames: int | None = None,
+    max_seconds: float | None = None,
+) -> Scored:
+    """Every queued frame, so that the queue can be re-ranked, then the pool within the budget."""
+    scorer, settings = ScoringPipeline(store), store.settings.scoring
+    # Only in the settings, which cannot say None, does 0 stand for no limit.
+    limit = (settings.max_frames or None) if max_frames is None else max_frames
+    seconds = (settings.max_seconds or math.inf) if max_seconds is None else max_seconds
+    limit = limit if seconds else 0
+    frames.look_for_missing(store)
+    report, ranking = Scored(scorer.source.second_view), score_versions.ranking_key(store)
+    scorer.revalue(progress)
+    try:
+        thresholds.measure_if_due(store, progress)
+    except HealLabelError as problem:  # a damaged validation frame need not stop the scoring
+        report.problems.append(str(problem))
+
+    queued, problems = scores.unscored(store, "queued"), report.problems
+    report.scored = _count(scorer.over(queued, problems, progress, Activity.RESCORING), math.inf)
+    started, (to_screen, to_score) = time.monotonic(), _due_in_pool(store)
+    if to_screen:
+        screening = scorer.over(to_screen, problems, progress, "Screening", limit, True)
+        report.screened = _count(screening, started + seconds / 2)
+        _, to_score = _due_in_pool(store)
+    scoring = scorer.over(to_score, problems, progress, "Scoring", limit)
+    report.scored += _count(scoring, started + seconds)
+    with store.transaction():
+        store.state.scored_by = ranking
+    report.remaining = unscored_in_pool(store) + len(scores.unscored(store, "queued"))
+    report.missing = overview.of(store).missing_frames
+    report.unknown_classes = dict(scorer.source.unknown_classes)
+    return report
+
+
+def unscored_in_pool(store: Store) -> int:
+    """How many frames the strategy has not been able to consider."""
+    return sum(map(len, _due_in_pool(store)))
+
+
+def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
+    """The frames for the first stage alone, and those for the whole model."""
+    if not (strategy := named(score_versions.strategy_name(store))).needs_scores:
+        return [], []
+    if store.settings.scoring.cascade and strategy.can_be_screened:
+        return screenings.due(store)
+    return [], scores.unscored(store, "pool")
+
+
+def _count(work: Generator[bool], deadline: float) -> int:
+    count = 0
+    with closing(work):
+        for ends_a_batch in work:
+            count += 1
+            if ends_a_batch and time.monotonic() > deadline:
+                break
+    return count

@@ -1,0 +1,1 @@
+"""The annotators' queue: sending tasks, and taking them back."""

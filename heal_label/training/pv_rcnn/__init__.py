@@ -1,0 +1,1 @@
+"""The targets and losses of our PV-RCNN."""

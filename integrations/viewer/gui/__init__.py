@@ -1,0 +1,1 @@
+"""The viewer's Open3D window and panels."""

@@ -1,0 +1,1 @@
+"""What the viewer shows and where its camera is, as plain arrays."""
