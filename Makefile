@@ -21,7 +21,7 @@ test: $(INSTALLED)
 
 # On a GPU if there is one, and else in Triton's interpreter.
 test-gpu: $(INSTALLED)
-	TEST_GPU=1 $(BIN)/pytest $(addprefix tests/test_,kernels.py gpu_path.py devices.py pv_rcnn_golden.py)
+	TEST_GPU=1 $(BIN)/pytest tests/unit/detection --ignore tests/unit/detection/test_detector.py
 
 # The checkers cannot follow setup.cfg's package map, so they read a copy laid out as the wheel is.
 lint: $(INSTALLED)
@@ -33,21 +33,21 @@ lint: $(INSTALLED)
 	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 benchmark: $(INSTALLED)
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/scoring.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/half_precision.py
-	$(BIN)/python benchmarks/files.py
-	$(BIN)/python benchmarks/tasks.py
-	$(BIN)/python benchmarks/serve.py
-	$(BIN)/python benchmarks/evaluation.py
-	$(BIN)/python benchmarks/sensors.py
-	$(BIN)/python benchmarks/choosing.py
-	xvfb-run -s "-screen 0 1600x950x24" $(BIN)/python benchmarks/viewer.py
-	$(BIN)/python tests/planting.py
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.half_precision
+	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.tasks
+	$(BIN)/python -m benchmarks.serve
+	$(BIN)/python -m benchmarks.evaluation
+	$(BIN)/python -m benchmarks.sensors
+	$(BIN)/python -m benchmarks.choosing
+	xvfb-run -s "-screen 0 1600x950x24" $(BIN)/python -m benchmarks.viewer
+	$(BIN)/python -m benchmarks.audit
 
 faults: $(INSTALLED)
-	$(BIN)/python tests/fault_run.py 200
+	$(BIN)/python -m tests.support.fault_run 200
 
 starter-weights: $(INSTALLED)
 	$(BIN)/python -m heal_label.cli.starter templates/presets/kitti-small.safetensors

@@ -9,8 +9,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import semi_real
 
+from benchmarks import semi_real
 from heal_label.detection.detector import detect_both_views
 from heal_label.geometry.boxes import Boxes
 from heal_label.loop import detectors

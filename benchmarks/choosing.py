@@ -7,10 +7,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from pools import inflate
-from speed import KITTI, report, seconds
-
 import heal_label as hl
+from benchmarks.pools import inflate
+from benchmarks.speed import KITTI, report, seconds
 from heal_label.loop.scoring.choosing import Budget, choose
 from heal_label.loop.scoring.score import score
 from heal_label.progress import silent

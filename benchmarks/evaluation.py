@@ -11,7 +11,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from speed import REFERENCE, report, seconds
+from benchmarks.speed import REFERENCE, report, seconds
 
 RUNS = 3
 

@@ -14,14 +14,11 @@ from pathlib import Path
 import numpy as np
 import pypcd4
 import trimesh
-from speed import KITTI, SCANS, report, seconds
 
 import heal_label as hl
+from benchmarks.speed import KITTI, SCANS, report, seconds
 from heal_label.formats.labels.names import WRITABLE
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import samples
-import test_clouds
+from tests.support import cloud_writers, samples
 
 FULL_SCANS = sorted((KITTI / "full_scans").iterdir())
 PROGRAM = Path(sys.executable).with_name("heal-label")
@@ -109,7 +106,7 @@ def reading(folder):
         "a.feather",
         "a.xyz",
     ):
-        test_clouds.WRITERS[name](path := folder / name, values)
+        cloud_writers.WRITERS[name](path := folder / name, values)
         peer, read = peers.get(path.suffix.lower(), ("", hl.read_points))
         pairs = [(seconds(hl.read_points, path), seconds(read, path)) for _ in range(7)]
         ours_s, peer_s = map(statistics.median, zip(*pairs, strict=True))

@@ -8,9 +8,9 @@ import copy
 import numpy as np
 import torch
 from scipy.stats import spearmanr
-from speed import SCANS, report
 
 import heal_label as hl
+from benchmarks.speed import SCANS, report
 from heal_label.detection.detector import detect_both_views
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.loop.detectors import starter_weights

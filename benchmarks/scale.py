@@ -11,11 +11,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import httpx
-from files import PROGRAM, command
-from pools import inflate
-from speed import KITTI, SCANS, seconds
 
 import heal_label as hl
+from benchmarks.files import PROGRAM, command
+from benchmarks.pools import inflate
+from benchmarks.speed import KITTI, SCANS, seconds
 from heal_label.integrations.label_studio import server
 from heal_label.workspace.store import Store
 

@@ -2,26 +2,23 @@
 
 import shutil
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import psutil
-import semi_real
-from files import FULL_SCANS, shifted
-from sensors import ZOO
-from speed import report, seconds
 
 import heal_label as hl
+from benchmarks import semi_real
+from benchmarks.files import FULL_SCANS, shifted
+from benchmarks.sensors import ZOO
+from benchmarks.speed import report, seconds
 from heal_label.detection.detector import detect_both_views
 from heal_label.loop import detectors
 from heal_label.loop.scoring.frame_scoring import score_of
 from heal_label.workspace.records import frames, scores
 from heal_label.workspace.store import Store
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from samples import configure, save
+from tests.support.samples import configure, save
 
 FRAMES, TOP = 1000, 100
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from speed import KITTI, REFERENCE
 
 import heal_label as hl
+from benchmarks.speed import KITTI, REFERENCE
 from heal_label.formats.camera import read_camera
 from heal_label.formats.labels import kitti
 from heal_label.formats.labels.finding import Finder

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from speed import REFERENCE, report
 
 import heal_label as hl
+from benchmarks.speed import REFERENCE, report
 from heal_label.formats.labels import sustechpoints
 from heal_label.geometry.overlap import iou_bev, points_in_boxes
 from heal_label.geometry.transforms import applied

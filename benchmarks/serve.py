@@ -9,16 +9,14 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from speed import KITTI, SCANS, report, seconds
 
 import heal_label as hl
+from benchmarks.speed import KITTI, SCANS, report, seconds
 from heal_label.integrations.label_studio.connection import connect
 from heal_label.loop.detectors import starter_weights
 from heal_label.rendering.view import BevView
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from samples import until
-from test_one_click import clicked_ious, clicks
+from tests.support.accuracy import clicked_ious, clicks
+from tests.support.samples import until
 
 
 def accuracy():

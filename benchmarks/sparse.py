@@ -12,8 +12,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import semi_real
 
+from benchmarks import semi_real
 from heal_label.geometry.boxes import Boxes
 from heal_label.geometry.overlap import SAME_OBJECT_IOU, iou_bev
 from heal_label.loop import detectors

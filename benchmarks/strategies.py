@@ -4,10 +4,9 @@ import statistics
 import sys
 from pathlib import Path
 
-import semi_real
-from speed import KITTI
-
 import heal_label as hl
+from benchmarks import semi_real
+from benchmarks.speed import KITTI
 from heal_label.loop.evaluate import evaluate_on
 from heal_label.report.plots import learning_curves
 from heal_label.simulation.plan import FOLDER, START, read_curve

@@ -8,9 +8,9 @@ from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
-from speed import KITTI, SCANS, report, seconds
 
 import heal_label as hl
+from benchmarks.speed import KITTI, SCANS, report, seconds
 from heal_label.integrations.label_studio import server
 from heal_label.integrations.label_studio.connection import connect
 from heal_label.integrations.label_studio.stand_in import StandIn
@@ -19,15 +19,13 @@ from heal_label.loop.tasks import project, push
 from heal_label.loop.tasks.preparation import prepare
 from heal_label.loop.tasks.pull import pull
 from heal_label.workspace.store import Store
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import test_fitting
+from tests.support import accuracy
 
 
 def fitting():
-    for scene in (test_fitting.as_scanned, test_fitting.on_a_slope, test_fitting.under_a_tree):
+    for scene in (accuracy.as_scanned, accuracy.on_a_slope, accuracy.under_a_tree):
         for split in ("train", "val"):
-            ious = test_fitting.fitted_ious(KITTI, split, scene)
+            ious = accuracy.fitted_ious(KITTI, split, scene)
             what = f"fit_height: {len(ious)} {split} boxes, {scene.__name__.replace('_', ' ')}"
             report(what, f"{ious.mean():.3f}, {np.mean(ious >= 0.7):.1%}")
 

@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from pools import inflate
-from speed import KITTI, report, seconds
 
 import heal_label as hl
+from benchmarks.pools import inflate
+from benchmarks.speed import KITTI, report, seconds
 
 
 def scored_full_scans(folder):

@@ -5,7 +5,6 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-import faults
 import pytest
 import torch
 from click.testing import CliRunner
@@ -15,6 +14,8 @@ import heal_label as hl
 from heal_label.cli.main import main
 from heal_label.integrations.label_studio.client import Client
 from heal_label.synthetic.recording import Recording
+from tests.support import faults
+from tests.support.machine import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -25,10 +26,6 @@ if "TEST_GPU" not in os.environ:  # most tests count on exact repeats, which a G
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
-
-
-def missing(what):
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -106,7 +106,10 @@ def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
         yield "ground", "No ground shows near the origin. Check that the units are metres."
     elif fault := _fault_of_ground(plane, knows_ground=not is_yaml(store.settings.preset)):
         mount = ",".join(f"{x:g}" for x in plane.mount)
-        yield "stance", f"{fault} If they have no mount yet, add them again with --mount={mount}."
+        yield (
+            "ground plane",
+            f"{fault} If they have no mount yet, add them again with --mount={mount}.",
+        )
     elif (inside := detectors.region(store).contains(points).mean()) < _MIN_INSIDE:
         yield (
             "range",

@@ -26,7 +26,7 @@ class Evidence:
     frame: str
     heal: float
     doubts: Floats
-    """For each class, the sum of its objects' `Sightings.doubts`."""
+    """For each class, the sum of its objects' `MatchedDetections.doubts`."""
     counts: Floats
     """For each class, how many objects it is likely to have."""
     class_ids: Floats

@@ -20,7 +20,7 @@ def augment(
     half_turns: bool,
     random: np.random.Generator,
 ) -> list[Sample]:
-    """Paste objects of these classes into each example, then mirror, turn and scale it."""
+    """Paste objects of these classes into each sample, then mirror, turn and scale it."""
     # A batch takes the half turn as one, so that camera-view frames share half of the map.
     base_rad = math.pi if half_turns and random.random() < 0.5 else 0.0
     augmented = []

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Dataset:
-    """Examples as they were labelled, and the objects to paste into them."""
+    """Samples as they were labelled, and the objects to paste into them."""
 
     def __init__(self, samples: Sequence[Sample], bank: GtDatabase | None = None) -> None:
         self.samples, self.bank = samples, bank

@@ -1,6 +1,6 @@
 """Several processes that learn as one, through PyTorch's DDP.
 
-This process leads: it alone has the lessons, and gives each helper its share of a step.
+This process leads: it alone has the dataset, and gives each helper its share of a step.
 """
 
 import io

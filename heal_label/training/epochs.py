@@ -30,7 +30,7 @@ class _Position:
     step: int = 0
     seconds: float = 0.0
     following_s: float = 0.0
-    """Of those: what the lessons took, which says nothing of how long a step is."""
+    """Of those: what the dataset took, which says nothing of how long a step is."""
     has_learnt: bool = False
 
 

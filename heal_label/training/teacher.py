@@ -26,14 +26,14 @@ class Teacher(Dataset):
     def __init__(
         self, first: Detector, samples: Sequence[Sample], labelled_count: int, bank: GtDatabase
     ) -> None:
-        """The examples from `labelled_count` on are partial ones with no box at all."""
+        """The samples from `labelled_count` on are partial ones with no box at all."""
         super().__init__(samples, bank)
         self._detector, self._labelled_count, self._given_bank = first, labelled_count, bank
         self._term: int | None = None
         self._seen: dict[int, MatchedDetections] = {}
         self.thresholds: dict[str, Thresholds] = {}
         self.mined: dict[int, Boxes] = {}
-        """By example: the model's boxes that it was last learnt with."""
+        """By sample: the model's boxes that it was last learnt with."""
 
     def sample(self, index: int) -> Sample:
         if not ((sample := self.samples[index]).is_partial and self.thresholds):

@@ -37,7 +37,7 @@ class _Job:
 def results(
     spawn: Callable[[int], Worker], size: int, method: str, jobs: Iterable[tuple[object, ...]]
 ) -> Iterator[Any]:
-    """As they come. `spawn` fills a place in the crew, and again if its worker is lost."""
+    """As they come. `spawn` fills a place in the pool, and again if its worker is lost."""
     crew = _WorkerPool(spawn, method, map(_Job, jobs))
     try:
         for place in range(size):

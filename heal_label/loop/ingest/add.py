@@ -40,19 +40,19 @@ def add(store: Store, options: AddOptions, progress: Progress) -> Added:
     if options.partial and options.split == "val":
         raise HealLabelError("Partial labels cannot judge a model. Leave out --split val.")
     report, surveys, committed_at = Added(), list[tuple[float, float]](), time.monotonic()
-    arrivals = IncomingScans(store, options.paths, options.ids, options.stride, report.problems)
-    if report.problems and not arrivals.files and not arrivals.bags:
+    incoming = IncomingScans(store, options.paths, options.ids, options.stride, report.problems)
+    if report.problems and not incoming.files and not incoming.bags:
         raise HealLabelError("\n".join(report.problems))
-    label_import = _label_import(store, arrivals, options, report)
-    intake = Intake(store, options, arrivals.folders, label_import, report)
+    label_import = _label_import(store, incoming, options, report)
+    intake = Intake(store, options, incoming.folders, label_import, report)
 
-    stream = arrivals.read(options.input.columns or None, options.topic, progress)
+    stream = incoming.read(options.input.columns or None, options.topic, progress)
     with store.transaction():
-        for number, (arrival, source) in enumerate(_with_sources(store, stream, options, report)):
+        for number, (scan, source) in enumerate(_with_sources(store, stream, options, report)):
             try:
-                frame = intake.take(arrival, source)
+                frame = intake.take(scan, source)
                 if frame and (not surveys or number % _SURVEY_EVERY == 0):
-                    surveys.append(_survey(store, frame, arrival))
+                    surveys.append(_survey(store, frame, scan))
             except HealLabelError as problem:
                 report.problems.append(str(problem))
             if time.monotonic() > committed_at + _COMMIT_EVERY_S:
@@ -70,7 +70,7 @@ def add(store: Store, options: AddOptions, progress: Progress) -> Added:
 
 
 def _label_import(
-    store: Store, arrivals: IncomingScans, options: AddOptions, report: Added
+    store: Store, incoming: IncomingScans, options: AddOptions, report: Added
 ) -> LabelImport | None:
     if not options.labelled:
         return None
@@ -79,7 +79,7 @@ def _label_import(
     from heal_label.loop.labels.label_import import LabelImport
 
     finder, class_map = Finder(options.labels, options.label_format), options.input.class_map
-    expected = arrivals.expected(options.topic)
+    expected = incoming.expected(options.topic)
     return LabelImport(
         store, finder, expected, class_map, options.labelled_for, options.partial, report
     )
@@ -88,11 +88,11 @@ def _label_import(
 def _with_sources(
     store: Store, stream: Iterable[IncomingScan], options: AddOptions, report: Added
 ) -> Iterator[tuple[IncomingScan, Source]]:
-    def source_name(arrival: IncomingScan) -> str:
-        if arrival.is_from_bag:
-            place, kind = arrival.path, options.topic or ""
+    def source_name(scan: IncomingScan) -> str:
+        if scan.is_from_bag:
+            place, kind = scan.path, options.topic or ""
         else:
-            place, kind = arrival.path.parent, f"*{suffix_of(arrival.path)}"
+            place, kind = scan.path.parent, f"*{suffix_of(scan.path)}"
         return f"{options.sequence or store.stored_path(place)} {kind}".strip()
 
     for name, group in itertools.groupby(stream, source_name):
@@ -127,8 +127,8 @@ def _settled(
     return source
 
 
-def _survey(store: Store, frame: Frame, arrival: IncomingScan) -> tuple[float, float]:
+def _survey(store: Store, frame: Frame, scan: IncomingScan) -> tuple[float, float]:
     """The share of its points that lie outside its region, and the height of its ground."""
-    points = frames.points_of(store, frame, arrival.cloud.sample)
+    points = frames.points_of(store, frame, scan.cloud.sample)
     inside = detectors.region_in(store, frame).contains(points)
     return float(1 - inside.mean()), ground_height_m(points)

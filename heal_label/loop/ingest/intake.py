@@ -75,27 +75,25 @@ class Intake:
         self._validation_names = {x: validation_names(x) for x in folders if follows_lists}
         self._replaced: list[str] = []
 
-    def take(self, arrival: IncomingScan, source: Source) -> Frame | None:
+    def take(self, scan: IncomingScan, source: Source) -> Frame | None:
         """Writes nothing unless all of it reads. Returns no frame for a cloud of our own export."""
-        store, folder = self._store, arrival.path.parent
-        camera = None if arrival.is_from_bag else read_camera(folder, arrival.name)
-        given = self._labels.read(folder, arrival.name, camera) if self._labels else None
-        known = frames.find(store, arrival.id)
-        if returned := None if known else exports.frame_of_cloud(store, arrival.id):
-            frame = replace(returned, split=self._split_of(arrival, returned))
+        store, folder = self._store, scan.path.parent
+        camera = None if scan.is_from_bag else read_camera(folder, scan.name)
+        given = self._labels.read(folder, scan.name, camera) if self._labels else None
+        known = frames.find(store, scan.id)
+        if returned := None if known else exports.frame_of_cloud(store, scan.id):
+            frame = replace(returned, split=self._split_of(scan, returned))
             frames.save(store, replace(frames.get(store, frame.id), split=frame.split))
         else:
             camera = camera or (given.camera if given else None)
-            camera = (
-                camera if camera and not camera.is_stand_in else cameras.find(store, arrival.id)
-            )
-            frame = self._described(arrival, source, camera, known)
-            self._save(frame, arrival, camera, known)
+            camera = camera if camera and not camera.is_stand_in else cameras.find(store, scan.id)
+            frame = self._described(scan, source, camera, known)
+            self._save(frame, scan, camera, known)
         self._report.known += bool(known or returned)
         if self._labels and given:
             was_moved = known is not None and not _are_placed_alike(frame, known)
             region = frame.region_within(self._model_region)
-            self._labels.take(frame, arrival.path, given, region, was_moved)
+            self._labels.take(frame, scan.path, given, region, was_moved)
         return None if returned else frame
 
     def finish(self) -> None:
@@ -104,9 +102,9 @@ class Intake:
             frames.delete_if_missing(self._store, frame_id)
 
     def _described(
-        self, arrival: IncomingScan, source: Source, camera: Camera | None, known: Frame | None
+        self, scan: IncomingScan, source: Source, camera: Camera | None, known: Frame | None
     ) -> Frame:
-        store, options, cloud = self._store, self._options, arrival.cloud
+        store, options, cloud = self._store, self._options, scan.cloud
         if known and not options.input.mount:
             placement = known.placement
         else:
@@ -115,22 +113,22 @@ class Intake:
                 placement = centred
                 self._report.recentred += not known
         frame = Frame(
-            id=arrival.id,
-            name=arrival.name,
-            path=store.stored_path(arrival.path),
+            id=scan.id,
+            name=scan.name,
+            path=store.stored_path(scan.path),
             columns=options.input.columns or None,
             source=known.source if known and source.is_inferred else source.name,
-            sequence=options.sequence or store.stored_path(arrival.recording),
+            sequence=options.sequence or store.stored_path(scan.recording),
             placement=placement,
             camera_view=camera.moved(placement).view()
             if camera and not options.all_round
             else None,
-            split=self._split_of(arrival, known),
+            split=self._split_of(scan, known),
         )
         if known:
             return self._reconciled(frame, known)
         if source.is_inferred:
-            intensity.require_fitting(cloud, source.intensity_range, arrival.path)
+            intensity.require_fitting(cloud, source.intensity_range, scan.path)
         self._report.black += intensity.is_black(cloud, source.intensity_range)
         return frame
 
@@ -148,22 +146,22 @@ class Intake:
             frame = replace(frame, name=known.name, path=known.path, columns=known.columns)
         return frame if self._options.sequence else replace(frame, sequence=known.sequence)
 
-    def _split_of(self, arrival: IncomingScan, known: Frame | None) -> str:
+    def _split_of(self, scan: IncomingScan, known: Frame | None) -> str:
         store, options, split = self._store, self._options, self._options.split
         is_sent = known is not None and tasks.was_ever_sent(store, known.id)
         if known and (is_sent or labels.history(store, known.id) or known.id in self._trained_on):
             if split not in (None, known.split) and (is_sent or known.id in self._trained_on):
                 raise HealLabelError(
-                    f"{arrival.path} has been queued or trained on, and moving it to another split "
+                    f"{scan.path} has been queued or trained on, and moving it to another split "
                     "would mix training with validation. Leave it out."
                 )
             return split or known.split
         if split or not options.labelled:
             return split or (known.split if known else "train")
-        is_listed = folded(arrival.name) in self._validation_names[arrival.path.parent]
+        is_listed = folded(scan.name) in self._validation_names[scan.path.parent]
         if known and known.split != "train" and not is_listed:  # set aside, then labelled elsewhere
             return known.split
-        is_hand_picked = bool(options.ids) or arrival.path in self._named
+        is_hand_picked = bool(options.ids) or scan.path in self._named
         self._report.picked_from_validation += is_listed and is_hand_picked
         return "val" if is_listed and not is_hand_picked else "train"
 
@@ -177,7 +175,7 @@ class Intake:
         return models.frames_trained_on(self._store)
 
     def _save(
-        self, frame: Frame, arrival: IncomingScan, camera: Camera | None, known: Frame | None
+        self, frame: Frame, scan: IncomingScan, camera: Camera | None, known: Frame | None
     ) -> None:
         store, report = self._store, self._report
         frames.save(store, frame)
@@ -191,11 +189,11 @@ class Intake:
         if known and known.is_kept:
             needs_copy = not frames.is_readable(store, known)
         else:  # a bag has no quick way to one message
-            needs_copy = arrival.is_from_bag or self._options.labelled
+            needs_copy = scan.is_from_bag or self._options.labelled
         if needs_copy:
-            frames.write_copy(store, frame, arrival.cloud)
+            frames.write_copy(store, frame, scan.cloud)
 
-        held_before = [] if arrival.is_from_bag else frames.from_file(store, frame.path)
+        held_before = [] if scan.is_from_bag else frames.from_file(store, frame.path)
         for replaced in (x for x in held_before if x.id != frame.id and not x.is_kept):
             frames.set_missing(store, replaced.id, True)
             self._replaced.append(replaced.id)

@@ -1,4 +1,4 @@
-"""Where frames are assessed: in this process, in several on this machine, or on a cluster."""
+"""Where frames are scored: in this process, in several on this machine, or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -26,7 +26,7 @@ class Executor(Protocol):
         """`make` is given the worker's device."""
 
 
-def assessed(
+def scored(
     frame_scorer: FrameScorer, scans: Iterable[FramePoints], count: int, is_screening: bool
 ) -> Iterator[list[ScoreOrError]]:
     """A few at a time, and not always in the order of the `count` scans."""
@@ -36,11 +36,11 @@ def assessed(
             if site.size > 1 or settings.scoring.ray:
                 spawn = partial(site.spawn, partial(FrameScorer.on, detector.maker(), settings))
                 jobs = ((x, is_screening) for x in batched(scans, _FRAMES_A_JOB))
-                yield from worker_pool.results(spawn, site.size, "assess", jobs)
+                yield from worker_pool.results(spawn, site.size, "score", jobs)
                 return
     is_batched = isinstance(detector, Inspectable) and usable_devices(settings.device) != ("cpu",)
     for batch in batched(scans, _FRAMES_A_JOB if is_batched else 1):
-        yield frame_scorer.assess(batch, is_screening)
+        yield frame_scorer.score(batch, is_screening)
 
 
 def executor_of(settings: Settings, most_workers: int) -> AbstractContextManager[Executor]:

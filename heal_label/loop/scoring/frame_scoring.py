@@ -43,13 +43,13 @@ class FrameScorer:
     def on(make: Callable[[str], Detector], settings: Settings, device: str) -> FrameScorer:
         return FrameScorer(make(device), settings)
 
-    def assess(self, scans: Sequence[FramePoints], is_screening: bool) -> list[ScoreOrError]:
+    def score(self, scans: Sequence[FramePoints], is_screening: bool) -> list[ScoreOrError]:
         try:
             seen = self._inspect([points for _, points in scans], is_screening)
         except HealLabelError as problem:  # one frame's need not cost the others
             if len(scans) == 1:
                 return [problem]
-            return [x for scan in scans for x in self.assess([scan], is_screening)]
+            return [x for scan in scans for x in self.score([scan], is_screening)]
         pairs = zip(scans, seen, strict=True)
         return [score_of(*pair, self.settings, is_screening) for pair in pairs]
 

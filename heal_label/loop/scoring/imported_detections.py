@@ -116,7 +116,7 @@ class ImportedDetections:
     def detect(self, frame: Frame, points: Points) -> Views:
         return self._boxes(frame, 0), self._boxes(frame, 1)
 
-    def assessed(
+    def scored(
         self, scans: Iterable[FramePoints], count: int, is_screening: bool
     ) -> Generator[list[ScoreOrError]]:
         for frame_id, points in scans:

@@ -73,7 +73,7 @@ class ScoringPipeline:
         if limit == 0 or not frame_ids or not (ready := self.source.ready_for(frame_ids)):
             return
         count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
-        with closing(self.source.assessed(scans, count, is_screening)) as batches:
+        with closing(self.source.scored(scans, count, is_screening)) as batches:
             ticks = progress(range(count), description)
             yield from (is_last for _, is_last in zip(ticks, stored(batches), strict=False))
 

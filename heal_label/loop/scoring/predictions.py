@@ -31,7 +31,7 @@ class Predictor(Protocol):
 
     def detect(self, frame: Frame, points: Points) -> Views: ...
 
-    def assessed(
+    def scored(
         self, scans: Iterable[FramePoints], count: int, is_screening: bool
     ) -> Generator[list[ScoreOrError]]:
         """The first `count` of the scans, a few at a time and in any order."""
@@ -69,13 +69,13 @@ class _OwnModel:
     def detect(self, frame: Frame, points: Points) -> Views:
         return detect_both_views(self._detector, points)
 
-    def assessed(
+    def scored(
         self, scans: Iterable[FramePoints], count: int, is_screening: bool
     ) -> Generator[list[ScoreOrError]]:
-        from heal_label.loop.scoring.executors import assessed  # needs PyTorch
+        from heal_label.loop.scoring.executors import scored  # needs PyTorch
 
         frame_scorer = FrameScorer(self._detector, self._store.settings)
-        yield from assessed(frame_scorer, islice(scans, count), count, is_screening)
+        yield from scored(frame_scorer, islice(scans, count), count, is_screening)
 
     @cached_property
     def _detector(self) -> Detector:

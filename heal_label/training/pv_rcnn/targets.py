@@ -21,7 +21,7 @@ _KEYPOINT_MARGIN_M = np.array([0, 0, 0, 0.2, 0.2, 0.2, 0])
 
 @dataclass(frozen=True)
 class Truth:
-    """An example's labels in the model's terms."""
+    """A sample's labels in the model's terms."""
 
     boxes: Floats
     class_ids: Ints

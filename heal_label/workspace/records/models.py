@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from heal_label.evaluation.average_precision import AveragePrecisions, Evaluation
 
 UNLABELLED = "unlabelled_frames"
-"""The key of a recipe that lists the frames which its teacher has mined."""
+"""The key of a training's settings that lists the frames which its teacher has mined."""
 _REPLACES = "replaces_round"
 
 
