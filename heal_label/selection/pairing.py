@@ -31,7 +31,7 @@ def fuse(first: Boxes, second: Boxes) -> Boxes:
 
 def merged(both: Boxes, objects: list[list[int]]) -> Boxes:
     """One box for each list of rows. Its score is the mean, with 0 for a view's miss."""
-    geometry, labels, scores = [], [], []
+    surest_rows, geometry, scores = [], [], []
     for rows in objects:
         surest = max(rows, key=lambda row: both.scores[row])
         offsets = both.geometry[rows] - both.geometry[surest]
@@ -40,6 +40,6 @@ def merged(both: Boxes, objects: list[list[int]]) -> Boxes:
         alike = (both.labels[rows] == both.labels[surest]) & (np.abs(offsets[:, 6]) < np.pi / 6)
         box = both.geometry[surest] + np.average(offsets, 0, (both.scores[rows] + 1e-9) * alike)
         geometry.append([*box[:6], wrap_angle(box[6])])
-        labels.append(both.labels[surest])
+        surest_rows.append(surest)
         scores.append(both.scores[rows].sum() / 2)
-    return Boxes(geometry, labels, scores)
+    return both[surest_rows].with_geometry(np.array(geometry)).with_scores(scores)

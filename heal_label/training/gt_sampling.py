@@ -49,7 +49,8 @@ class GtDatabase:
         if not len(sample.points):
             return sample
         ground_m = lowest_points(sample.points[:, :3])
-        geometry, labels, added = sample.boxes.geometry, sample.boxes.labels.tolist(), []
+        geometry, labels = sample.boxes.geometry, sample.boxes.labels.tolist()
+        pasted_rows, added = [], []
         is_left = np.ones(len(sample.points), bool)
         for row, motion in self._candidates(sample, classes, random):
             if labels.count(label := self.boxes.labels[row]) >= _PER_CLASS:
@@ -66,8 +67,10 @@ class GtDatabase:
             is_left &= ~covered
             added.append(motion.points(self.points[row]) + np.array([0, 0, lift_m, 0], "f4"))
             geometry, labels = np.vstack([geometry, box]), [*labels, label]
+            pasted_rows.append(row)
         points = np.concatenate([sample.points[is_left], *added])
-        return replace(sample, points=points, boxes=Boxes(geometry, labels))
+        boxes = Boxes.concatenate([sample.boxes, self.boxes[pasted_rows]])
+        return replace(sample, points=points, boxes=boxes.with_geometry(geometry).as_certain())
 
     def _candidates(
         self, sample: Sample, classes: Sequence[str], random: np.random.Generator

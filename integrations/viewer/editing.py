@@ -78,7 +78,7 @@ class Editor:
         if self.selected is not None:
             names = self.boxes.labels.tolist()
             names[self.selected] = label
-            self._change(Boxes(self.boxes.geometry, names, self.boxes.scores), self.selected)
+            self._change(self.boxes.with_labels(names), self.selected)
 
     def delete(self) -> None:
         if self.selected is not None:

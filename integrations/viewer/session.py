@@ -215,9 +215,8 @@ class Session:
     def _reload(self) -> None:
         """The same frame, and if its boxes are the same, the same editor with its undo."""
         self.case = Case.load(self.store, self.case.frame.id, self._loader.norms)
-        ours, stored = self.editor.boxes, self.case.boxes
-        if Boxes(ours.geometry, ours.labels) != stored:
-            self.editor = Editor(stored)
+        if self.editor.boxes.as_certain() != self.case.boxes:
+            self.editor = Editor(self.case.boxes)
 
     def _is_fresh(self, case: Case) -> bool:
         return labels.history(self.store, case.frame.id, True).keys() == case.history.keys()

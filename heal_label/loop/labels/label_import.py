@@ -68,7 +68,7 @@ class LabelImport:
     ) -> None:
         """`was_moved` says that the frame has a new mount, which its earlier labels do not fit."""
         cuboids = given.cuboids if frame.placement is None else given.cuboids.moved(frame.placement)
-        boxes = Boxes(cuboids.upright().geometry, cuboids.labels)
+        boxes = cuboids.upright().as_certain()
         first_scan, first_boxes = self._taken.setdefault(frame.id, (scan, boxes))
         if first_boxes is not boxes and not are_alike(first_boxes, boxes):
             raise HealLabelError(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from heal_label.arrays import Floats, Points
-from heal_label.geometry.boxes import FOOTPRINT, Boxes, wrap_angle
+from heal_label.geometry.boxes import FOOTPRINT, NO_ID, Boxes, wrap_angle
 from heal_label.geometry.fitting import fit_height
 from heal_label.geometry.overlap import points_in_boxes
 from heal_label.geometry.sizes import known_size_of
@@ -41,7 +41,8 @@ def lift(drawn: Sequence[DrawnBox], frozen: Boxes, points: Points) -> tuple[Boxe
             and points_in_boxes(points, np.array(geometry[-1:])).sum() < _MIN_POINTS_FOR_A_FIT
         ):
             doubtful.append(row)
-    return Boxes(geometry, [box.label for box in drawn]), doubtful
+    ids = [NO_ID if box.source_row is None else frozen.ids[box.source_row] for box in drawn]
+    return Boxes(geometry, [box.label for box in drawn], ids=ids), doubtful
 
 
 def _footprint(box: DrawnBox, source: Floats | None) -> Sequence[float]:

@@ -53,7 +53,7 @@ def save(
 
     A partial one rejects what it has lost of its base, or else the boxes of `gone`.
     """
-    frame, boxes = frames.get(store, frame_id), Boxes(boxes.geometry, boxes.labels)
+    frame, boxes = frames.get(store, frame_id), boxes.as_certain()
     base = None if based_on is None else labels.get(store, based_on)
     asked = base.classes if base else store.settings.classes
     known = {x for y in labels.history(store, frame_id, True).values() for x in y.classes}

@@ -9,7 +9,6 @@ from heal_label.detection.detector import Detector
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.detection.sample import Sample
 from heal_label.errors import HealLabelError, TrainingError
-from heal_label.geometry.boxes import Boxes
 from heal_label.lazy import LazySequence
 from heal_label.loop import detectors
 from heal_label.loop.reports import Trained
@@ -167,7 +166,7 @@ def _objects_of(store: Store, samples: Iterable[Sample]) -> GtDatabase:
 
 def _outside_bank(path: Path, classes: Sequence[str]) -> GtDatabase:
     bank = read_bank(path)
-    boxes = Boxes(bank.boxes.geometry, detectors.respelt(bank.boxes.labels.tolist(), classes))
+    boxes = bank.boxes.with_labels(detectors.respelt(bank.boxes.labels.tolist(), classes))
     if not boxes.of_classes(classes):
         raise HealLabelError(f"{path} has no {' or '.join(classes)}. Name another bank, or none.")
     return GtDatabase(boxes, bank.points)

@@ -137,7 +137,7 @@ class ImportedDetections:
         cuboids = found.read(name, cameras.placed(store, frame)).cuboids
         names, classes = list(map(self._spelt, cuboids.labels)), store.settings.classes
         self.unknown_classes.update(x for x in names if x not in classes)
-        boxes = self._motions[view].boxes(Boxes(cuboids.upright().geometry, names, cuboids.scores))
+        boxes = self._motions[view].boxes(cuboids.upright().with_labels(names))
         region = detectors.region_in(store, frame)
         touching = np.flatnonzero(region.contains_corners(boxes.geometry).any(1))
         return boxes[touching].of_classes(classes)

@@ -63,6 +63,18 @@ def test_points_boxes_and_regions_move_together():
     assert np.array_equal(motion.region(region).contains(moved), region.contains(points))
 
 
+def test_a_box_keeps_its_id_through_every_change():
+    boxes = hl.Boxes([[x, 0, 0, 4, 2, 1.5, 0] for x in (5, 15, 25)], ["Car"] * 3, [0.9, 0.8, 0.7])
+    moved = boxes.with_geometry(boxes.geometry + 1).renamed({"Car": "Van"}).as_certain()
+    assert hl.Boxes(**moved[::-1].to_dict()).ids.tolist() == boxes.ids[::-1].tolist()
+
+
+def test_ids_are_unique_and_repeat_for_boxes_that_were_stored_without():
+    box = hl.Boxes([[5, 0, 0, 4, 2, 1.5, 0]], ["Car"])
+    ids = hl.Boxes.concatenate([box] * 3).ids.tolist()
+    assert (len(set(ids)), ids[0]) == (3, hl.Boxes(box.geometry, box.labels).ids[0])
+
+
 def test_region_intersection():
     wedge = Region.of([[0, 0], [10, -10], [10, 10]])
     shared = wedge.intersection(Region.rectangle(-5, -2, 5, 8))

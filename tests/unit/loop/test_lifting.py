@@ -46,6 +46,12 @@ def test_a_box_at_30_degrees_on_a_wide_picture(results):
     assert {key: results[0]["value"][key] for key in expected} == pytest.approx(expected, abs=1e-3)
 
 
+def test_an_edited_box_keeps_its_id_and_its_copy_gets_another(results):
+    results[0]["value"]["x"] += 1
+    boxes, _ = lifted([results[0] | {"id": "copy"}, *results])
+    assert [x in FROZEN.ids for x in boxes.ids] == [False, True]
+
+
 def test_an_untouched_box_returns_exactly(results):
     assert lifted(results) == (hl.Boxes(FROZEN.geometry, ["Car"]), [])
 
