@@ -1,7 +1,8 @@
 """From frames on disk to their scores in the database. Whoever detects, this alone writes."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from operator import call
 
@@ -50,37 +51,40 @@ class ScoringPipeline:
         learnt = models.revisions_of(store, models.current(store))
         self._box_counts = labels.box_counts(store, learnt)
 
-    def over(
+    def run(
         self,
         frame_ids: Sequence[str],
         problems: list[str],
         progress: Progress,
         description: str,
         limit: int | None = None,
+        deadline_s: float = math.inf,
         is_screening: bool = False,
-    ) -> Generator[bool]:
-        """For each frame that it has stored, yields whether that is the last of its batch.
+    ) -> int:
+        """Read, detect and store, until the limit or `time.monotonic()` passes the deadline.
 
-        Those that cannot be read do not count to the limit.
+        Returns how many frames were stored. Those that cannot be read do not count to the limit.
         """
-
-        def stored(batches: Iterable[list[ScoreOrError]]) -> Iterator[bool]:
+        if limit == 0 or not frame_ids or not (ready := self.source.ready_for(frame_ids)):
+            return 0
+        count, stored = min(limit or len(ready), len(ready)), 0
+        ticks = iter(progress(range(count), description))
+        next(ticks)
+        scans = self._read(ready, problems)
+        with closing(self.source.scored(scans, count, is_screening)) as batches:
             for batch in batches:
                 with self._store.transaction():
-                    count = sum(self._save(x, is_screening, problems) for x in batch)
-                yield from (x == count - 1 for x in range(count))
-
-        if limit == 0 or not frame_ids or not (ready := self.source.ready_for(frame_ids)):
-            return
-        count, scans = min(limit or len(ready), len(ready)), self._read(ready, problems)
-        with closing(self.source.scored(scans, count, is_screening)) as batches:
-            ticks = progress(range(count), description)
-            yield from (is_last for _, is_last in zip(ticks, stored(batches), strict=False))
+                    stored += sum(self._save(x, is_screening, problems) for x in batch)
+                if time.monotonic() > deadline_s:
+                    break
+                for _ in batch:
+                    next(ticks, None)
+        return stored
 
     def catch_up(self, frame_ids: Sequence[str], progress: Progress = silent) -> list[str]:
         """Score those that have no current score, whatever their state. Returns the problems."""
         due, problems = [x for x in frame_ids if not scores.is_current(self._store, x)], list[str]()
-        list(self.over(due, problems, progress, "Detecting"))
+        self.run(due, problems, progress, "Detecting")
         return problems
 
     def revalue(self, progress: Progress) -> None:

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Generator
-from contextlib import closing
 
 from heal_label.errors import HealLabelError
 from heal_label.loop.reports import Scored
@@ -23,33 +21,35 @@ def score(
     max_seconds: float | None = None,
 ) -> Scored:
     """Every queued frame, so that the queue can be re-ranked, then the pool within the budget."""
-    scorer, settings = ScoringPipeline(store), store.settings.scoring
+    pipeline, settings = ScoringPipeline(store), store.settings.scoring
     # Only in the settings, which cannot say None, does 0 stand for no limit.
     limit = (settings.max_frames or None) if max_frames is None else max_frames
     seconds = (settings.max_seconds or math.inf) if max_seconds is None else max_seconds
     limit = limit if seconds else 0
     frames.look_for_missing(store)
-    report, ranking = Scored(scorer.source.second_view), score_versions.ranking_key(store)
-    scorer.revalue(progress)
+    report, ranking = Scored(pipeline.source.second_view), score_versions.ranking_key(store)
+    pipeline.revalue(progress)
     try:
         thresholds.measure_if_due(store, progress)
     except HealLabelError as problem:  # a damaged validation frame need not stop the scoring
         report.problems.append(str(problem))
 
     queued, problems = scores.unscored(store, "queued"), report.problems
-    report.scored = _count(scorer.over(queued, problems, progress, Activity.RESCORING), math.inf)
-    started, (to_screen, to_score) = time.monotonic(), _due_in_pool(store)
+    report.scored = pipeline.run(queued, problems, progress, Activity.RESCORING)
+    started_s, (to_screen, to_score) = time.monotonic(), _due_in_pool(store)
     if to_screen:
-        screening = scorer.over(to_screen, problems, progress, "Screening", limit, True)
-        report.screened = _count(screening, started + seconds / 2)
+        halfway_s = started_s + seconds / 2
+        report.screened = pipeline.run(
+            to_screen, problems, progress, "Screening", limit, halfway_s, is_screening=True
+        )
         _, to_score = _due_in_pool(store)
-    scoring = scorer.over(to_score, problems, progress, "Scoring", limit)
-    report.scored += _count(scoring, started + seconds)
+    deadline_s = started_s + seconds
+    report.scored += pipeline.run(to_score, problems, progress, "Scoring", limit, deadline_s)
     with store.transaction():
         store.state.scored_by = ranking
     report.remaining = unscored_in_pool(store) + len(scores.unscored(store, "queued"))
     report.missing = overview.of(store).missing_frames
-    report.unknown_classes = dict(scorer.source.unknown_classes)
+    report.unknown_classes = dict(pipeline.source.unknown_classes)
     return report
 
 
@@ -65,13 +65,3 @@ def _due_in_pool(store: Store) -> tuple[list[str], list[str]]:
     if store.settings.scoring.cascade and strategy.can_be_screened:
         return screenings.due(store)
     return [], scores.unscored(store, "pool")
-
-
-def _count(work: Generator[bool], deadline: float) -> int:
-    count = 0
-    with closing(work):
-        for ends_a_batch in work:
-            count += 1
-            if ends_a_batch and time.monotonic() > deadline:
-                break
-    return count
