@@ -1,12 +1,12 @@
-"""The process that reads a bag for `bags.Bag`, and writes what it finds to stdout.
+"""Reading a bag for `bags.Bag`, in a process of its own.
 
 A bag's compressed chunks can unpack to any size, and the libraries set no bound. So they run here,
 where the system does.
 """
 
 import itertools
-import pickle
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -120,18 +120,11 @@ def _values(message: Any, place: str) -> Floats:
     return from_records(records.reshape(-1), place)
 
 
-def main(path: str, topic: str, stride: str) -> None:
+def confine(scratch: Path) -> None:
+    """Bound this process's memory and files, and have it unpack in `scratch`."""
+    tempfile.tempdir = str(scratch)
     if sys.platform == "linux":
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (limits.BAG_MEMORY_BYTES,) * 2)
         resource.setrlimit(resource.RLIMIT_FSIZE, (limits.UNPACKED_BYTES,) * 2)
-    try:
-        for item in contents(Path(path), topic or None, int(stride)):
-            pickle.dump(item, sys.stdout.buffer)
-    except HealLabelError as problem:
-        pickle.dump(problem, sys.stdout.buffer)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,18 +1,17 @@
 """PointCloud2 topics in ROS 1 bags, ROS 2 bags and MCAP files."""
 
-import os
-import pickle
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from heal_label.errors import HealLabelError
 from heal_label.formats.clouds.cloud import Cloud
 from heal_label.formats.files import suffix_of
+from heal_label.workers.process import Process
+from heal_label.workers.worker_pool import WorkerLostError
 
 SUFFIXES = ".bag", ".db3", ".mcap"
 
@@ -36,28 +35,30 @@ def is_ros2_folder(path: Path) -> bool:
 @contextmanager
 def opened(path: Path, topic: str | None, stride: int, scratch: Path) -> Iterator[Bag]:
     """A bag that is compressed as a whole is unpacked in `scratch` for that long."""
-    # -P keeps Python from importing what lies in the current folder.
-    command = [sys.executable, "-P", "-m", f"{__package__}.bag_worker"]
-    with subprocess.Popen(
-        [*command, str(path), topic or "", str(stride)],
-        env=os.environ | {"TMPDIR": str(scratch), "OPENBLAS_NUM_THREADS": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as worker:
-        try:
-            replies = _replies(worker, path)
-            yield Bag(next(replies), replies)
-        finally:
-            worker.kill()
+    worker = Process(partial(_reader, path, topic, stride, scratch), threads=1)
+    try:
+        replies = _replies(worker, path)
+        yield Bag(next(replies), replies)
+    finally:
+        worker.stop()
 
 
-def _replies(worker: subprocess.Popen[bytes], path: Path) -> Iterator[Any]:
-    assert worker.stdout is not None
-    with suppress(EOFError, pickle.UnpicklingError):
+def _reader(path: Path, topic: str | None, stride: int, scratch: Path) -> Iterator[object]:
+    from heal_label.formats.clouds import bag_worker  # only the worker needs its libraries
+
+    bag_worker.confine(scratch)
+    return bag_worker.contents(path, topic, stride)
+
+
+def _replies(worker: Process, path: Path) -> Iterator[Any]:
+    try:
+        worker.ready.result()
+        following = worker.call("__next__")
         while True:
-            reply = pickle.load(worker.stdout)  # written by our worker, never taken from the bag
-            if isinstance(reply, HealLabelError):
-                raise reply
+            reply = following.result()
+            following = worker.call("__next__")  # it reads on while the caller works
             yield reply
-    if status := worker.wait():
-        raise HealLabelError(f"Reading {path} failed with status {status}. Check the bag.")
+    except StopIteration:
+        return
+    except WorkerLostError:
+        raise HealLabelError(f"Reading {path} has crashed. Check the bag.") from None
