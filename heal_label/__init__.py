@@ -35,7 +35,7 @@ _MODULES = {
     "Detector": "detection.detector",
     "Strategy": "selection.strategies.base",
     "Workspace": "api",
-    "evaluate_kitti": "detection.kitti_protocol",
+    "evaluate_kitti": "evaluation.kitti_protocol",
     "fit_height": "geometry.fitting",
     "heal_score": "selection.heal",
     "load_detector": "detection.pv_rcnn.detector",
