@@ -10,6 +10,7 @@ from heal_label.formats.openpcdet_yaml import is_yaml, read_yaml
 from heal_label.loop import detectors
 from heal_label.workspace import settings
 from heal_label.workspace.records import frames, models
+from heal_label.workspace.settings_file import initial_text
 from heal_label.workspace.store import DATABASE_NAME, MODEL_YAML, Store
 
 
@@ -35,7 +36,7 @@ def init(
     built = spec.build(weights, "cpu") if weights or backend != settings.OWN_BACKEND else None
     known = built.classes if built else known
     classes = known if classes is None else detectors.respelt(classes, known)
-    text = settings.initial_text(MODEL_YAML if is_yaml(preset) else preset, classes, backend)
+    text = initial_text(MODEL_YAML if is_yaml(preset) else preset, classes, backend)
     chosen = settings.Settings.parse(text, "the classes")
     detector = built.with_classes(classes) if built else None
     untrained = [name for name in classes if name not in known]

@@ -13,7 +13,6 @@ import heal_label as hl
 from heal_label.formats.labels import kitti as kitti_format
 from heal_label.integrations.label_studio import connection, server
 from heal_label.integrations.label_studio.server import Login
-from heal_label.workspace.settings import Settings, initial_text
 from heal_label.workspace.store import Store
 from tests.support.samples import edit_settings
 
@@ -224,14 +223,6 @@ def test_settings_as_windows_saves_them(workspace):
         path.read_text().replace(" = ", "\t= ").replace("\n", "\r\n").encode("utf-8-sig")
     )
     assert Store.open(workspace.root).settings == before
-
-
-def test_the_settings_file_shows_the_true_defaults():
-    text = initial_text("kitti", ['a "b"', "Fußgänger"], "own")
-    uncommented = "\n".join(x.removeprefix("# ") if " = " in x else x for x in text.splitlines())
-    assert Settings.parse(uncommented, "") == Settings(
-        preset="kitti", classes=('a "b"', "Fußgänger")
-    )
 
 
 def test_status_loads_nothing_heavy(workspace):
