@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Workspace:
-    """One project's folder. Whatever the user can put right raises `HealLabelError`."""
+    """One project's folder. A failure that the user can put right raises `HealLabelError`."""
 
     def __init__(self, store: Store, progress: Progress = silent) -> None:
         self._store, self._progress = store, progress
@@ -43,9 +43,17 @@ class Workspace:
         progress: Progress = silent,
         backend: str = OWN_BACKEND,
     ) -> Workspace:
-        """The preset defaults to `kitti-small`, or to `kitti` for an OpenPCDet checkpoint.
+        """Make a workspace, and open it.
 
-        It may be the path of an OpenPCDet YAML, which the back end "openpcdet" needs.
+        Args:
+            folder: Where to make it. The folder is created if need be.
+            preset: The network: "kitti", "kitti-small", "nuscenes", "auto", or the path of an
+                OpenPCDet YAML. By default "kitti-small", or "kitti" with an OpenPCDet checkpoint.
+            classes: The classes to label. By default, those of the preset or the checkpoint.
+            checkpoint: The first model: an OpenPCDet .pth or a heal-label .safetensors file.
+            progress: Called as `progress(items, description)` to show long work. It yields the
+                items.
+            backend: "own", or "openpcdet" for an installed pcdet, which needs a YAML as `preset`.
         """
         from heal_label.loop.init import init
 
@@ -54,14 +62,22 @@ class Workspace:
 
     @staticmethod
     def open(folder: Path | str, progress: Progress = silent) -> Workspace:
+        """Open a workspace that exists.
+
+        Args:
+            folder: The folder that holds its `heal-label.toml`.
+            progress: As in `init`.
+        """
         return Workspace(Store.open(Path(folder)), progress)
 
     @property
     def root(self) -> Path:
+        """The workspace's folder."""
         return self._store.root
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The classes that are detected and labelled."""
         return self._store.settings.classes
 
     def add(
@@ -83,7 +99,30 @@ class Workspace:
         stride: int = 1,
         partial: bool = False,
     ) -> reports.Added:
-        """Add clouds, bags, folders, zip files or globs. The options are those of the command."""
+        """Add scans to the pool, or add them with their labels.
+
+        `labels`, `label_format`, `labelled_for` and `partial` each imply `labelled`. `columns`,
+        `intensity_range` and `mount` default to the settings in `[input]`.
+
+        Args:
+            *paths: Point clouds, bags, folders, zip files or glob patterns.
+            labelled: Also read the labels that lie beside the scans.
+            labels: Read the labels from this file or folder.
+            label_format: The label files' format, such as "kitti". By default it is detected.
+            class_map: Class names to change, as `{"Van": "Car"}`, on top of `input.class_map`.
+            labelled_for: The classes that the annotators were asked for. By default, inferred.
+            all_round: Use whole scans, even where a KITTI calibration gives a camera's view.
+            split: "train" or "val". By default, what `ImageSets/` says, or else "train" with a few
+                frames reserved for validation.
+            ids: A file that names the frames to add, one on each line.
+            sequence: The name of the frames' recording. By default, their folder or bag.
+            columns: The number of float32 values for each point in a .bin file.
+            intensity_range: The darkest and the brightest intensity, which are read as 0 and 1.
+            mount: The sensor's x, y, z in metres, and optionally roll, pitch, yaw in degrees.
+            topic: The ROS topic to read, if a bag has clouds on several.
+            stride: Add only every Nth frame of each folder or bag.
+            partial: The labels may lack boxes for some objects.
+        """
         from heal_label.loop.ingest.add import add
         from heal_label.loop.ingest.intake import AddOptions
 
@@ -111,7 +150,12 @@ class Workspace:
     def score(
         self, max_frames: int | None = None, max_seconds: float | None = None
     ) -> reports.Scored:
-        """Score what the current model has not. A budget limits the work on the pool."""
+        """Score the frames that the current model has not scored.
+
+        Args:
+            max_frames: The most frames of the pool to score. By default, `scoring.max_frames`.
+            max_seconds: The most seconds to spend on the pool. By default, `scoring.max_seconds`.
+        """
         from heal_label.loop.scoring.score import score
 
         _require_at_least(0, max_frames=max_frames, max_seconds=max_seconds)
@@ -119,7 +163,12 @@ class Workspace:
             return score(self._store, self._progress, max_frames, max_seconds)
 
     def export_views(self, folder: Path | str, second_view: str) -> reports.Exported:
-        """Write both views of each unlabelled frame, for a detector that is run elsewhere."""
+        """Write both views of each unlabelled frame, for a detector that is run elsewhere.
+
+        Args:
+            folder: Where to write the clouds, into `first/` and `second/`.
+            second_view: "half-turn" for a detector that sees all round, or else "mirror".
+        """
         from heal_label.loop.scoring.imported_detections import export_views
 
         return export_views(self._store, Path(folder), second_view, self._progress)
@@ -132,7 +181,15 @@ class Workspace:
         label_format: str | None = None,
         class_map: Mapping[str, str] | None = None,
     ) -> reports.Scored:
-        """Score by another detector's boxes of both views, until `train` or `use_own_model`."""
+        """Score by another detector's boxes, until `train`, `rollback` or `use_own_model`.
+
+        Args:
+            first: The folder or file with the boxes of the first view.
+            second: The same for the second view.
+            second_view: What `export_views` was given, or "aligned" if you moved the boxes back.
+            label_format: As in `add`.
+            class_map: As in `add`.
+        """
         from heal_label.loop.scoring.imported_detections import adopt
 
         names = self._store.settings.input.overridden(class_map).class_map
@@ -141,6 +198,7 @@ class Workspace:
             return self.score(max_frames=sys.maxsize, max_seconds=math.inf)
 
     def use_own_model(self) -> None:
+        """Go back from imported detections to the current model."""
         with self._store.exclusive(), self._store.transaction():
             self._store.state.imported_detections = None
 
@@ -151,7 +209,14 @@ class Workspace:
         boxes: int | None = None,
         sparse: int | None = None,
     ) -> reports.Pushed:
-        """Top the queue up to `n` waiting tasks or so many predicted boxes, and put it in order."""
+        """Top up the queue in Label Studio, and put it in order.
+
+        Args:
+            n: How many tasks to keep waiting. By default, `queue.size` or `queue.boxes` decides.
+            new_project: Start a new project, and abandon the old one's open tasks.
+            boxes: How many predicted boxes to keep waiting, instead of `n`.
+            sparse: Ask only about this many conflicts a frame. By default, `queue.sparse`.
+        """
         from heal_label.loop.scoring.choosing import Budget
         from heal_label.loop.tasks.push import push
 
@@ -180,7 +245,16 @@ class Workspace:
         restart: bool | None = None,
         bank: Path | str | None = None,
     ) -> reports.Trained:
-        """Train the next model, which becomes the current one unless it is clearly worse."""
+        """Train the next model, which becomes the current one unless it is clearly worse.
+
+        An argument that is None takes its value from the settings in `[training]`.
+
+        Args:
+            epochs: The number of passes over the training labels.
+            minutes: Train for this many minutes, instead of `epochs`.
+            restart: Begin with the workspace's first model, rather than the current one.
+            bank: An .npz file of extra objects to paste into training frames.
+        """
         from heal_label.loop.rounds.train import TrainOptions, train
 
         _require_length(epochs, minutes)
@@ -198,7 +272,13 @@ class Workspace:
         boxes: int | None = None,
         sparse: int | None = None,
     ) -> reports.Cycled:
-        """Pull, train if there are new labels, rescore if there is a model, and push."""
+        """Pull, train if there are new labels, rescore if there is a model, and push.
+
+        Args:
+            n, boxes, sparse: As in `push`.
+            epochs, minutes: As in `train`.
+            max_frames, max_seconds: As in `score`.
+        """
         from heal_label.loop.scoring.choosing import Budget
 
         _require_length(epochs, minutes)
@@ -234,7 +314,22 @@ class Workspace:
         jobs: int = 1,
         sparse: int | None = None,
     ) -> Curves:
-        """Replay the loop on the training labels. The options are those of the command."""
+        """Compare strategies on the training labels. Returns each one's figures by round.
+
+        Args:
+            strategies: Their names or schedules, as a list or with commas between them.
+            rounds: The number of rounds in each run.
+            n: The number of frames to label in each round.
+            seeds: The number of runs of each strategy, with seeds from the workspace's on.
+            epochs: Passes over the labels in each round. By default, `training.epochs`.
+            boxes: The number of predicted boxes to label in each round, instead of `n`.
+            steps: The number of training steps in each round, instead of `epochs`.
+            restart: Train each round from the first model. By default, `training.restart`.
+            random_start: Give all strategies the same random first batch.
+            pool: Choose among only this many frames, drawn anew for each seed.
+            jobs: How many runs work at the same time.
+            sparse: As in `push`.
+        """
         from heal_label.loop.scoring.choosing import Budget
         from heal_label.simulation.plan import Experiment
         from heal_label.simulation.simulate import simulate
@@ -251,7 +346,11 @@ class Workspace:
             return simulate(self._store, names, plan, rounds, seeds, jobs, self._progress)
 
     def report(self, path: Path | str | None = None) -> Path:
-        """Write the HTML page, by default to `report.html` in the workspace."""
+        """Write an HTML page on the rounds and the last simulation. Returns its path.
+
+        Args:
+            path: The file to write. By default, `report.html` in the workspace.
+        """
         from heal_label.report.page import write_report
 
         path = Path(path) if path else self.root / "report.html"
@@ -261,6 +360,7 @@ class Workspace:
         return path
 
     def status(self) -> Status:
+        """Count the frames, and name the current model and the next step."""
         return status(self._store)
 
     def doctor(self) -> reports.Diagnosis:
@@ -270,21 +370,33 @@ class Workspace:
         return examine(self._store, self._connected)
 
     def queue(self, limit: int | None = None) -> list[overview.QueueEntry]:
-        """The frames that are not labelled yet, most urgent first."""
+        """List the frames that are not labelled yet, most urgent first.
+
+        Args:
+            limit: The most frames to list. By default, all.
+        """
         return overview.queue(self._store, limit)
 
     def labels(self, frame: str) -> Boxes | None:
-        """The current label of the frame with this name or id, if it has one."""
+        """The current label of a frame, or None if it has none.
+
+        Args:
+            frame: The frame's name or id.
+        """
         from heal_label.workspace.records import frames, labels
 
         revision = labels.current(self._store, frames.named(self._store, frame).id)
         return revision.boxes if revision else None
 
     def correct(self, frame: str, boxes: Boxes, partial: bool | None = None) -> int:
-        """Store a reviewer's label, which the next pull writes into the frame's task.
+        """Store a reviewer's label, and return the new revision's id.
 
-        It stays as partial or complete as it was, unless `partial` says otherwise.
-        Here and in `decide`, a frame has its name or its id. Returns the revision's id.
+        The next pull writes it into the frame's task.
+
+        Args:
+            frame: The frame's name or id.
+            boxes: All its boxes, in the workspace's coordinates.
+            partial: Whether some objects may lack a box. By default, that stays as it was.
         """
         from heal_label.loop.labels import reviewing
         from heal_label.workspace.records import frames, labels
@@ -294,9 +406,14 @@ class Workspace:
         return reviewing.save(self._store, frame_id, boxes, based_on, reviewing.Act.EDITED, partial)
 
     def decide(self, frame: str, decision: str, note: str = "") -> None:
-        """Send it "first" or "never", "accept" its boxes, send it "back", or "none" of those.
+        """Record a reviewer's decision about a frame.
 
-        Or call its label "partial" or "complete".
+        Args:
+            frame: The frame's name or id.
+            decision: "first" or "never" to send it first or never, "accept" to make its boxes the
+                label, "back" to return it to the annotators, or "none" to undo one of those.
+                "partial" and "complete" say whether its label may lack some objects.
+            note: With "back": what the annotator should fix.
         """
         from heal_label.loop.labels import reviewing
         from heal_label.workspace.records import frames
@@ -310,7 +427,14 @@ class Workspace:
         cause: str | None = None,
         round: int | None = None,
     ) -> reports.Audited:
-        """Rank the labelled frames by likely mistakes. The arguments filter the list."""
+        """Rank the labelled frames by how likely their labels are to have mistakes.
+
+        Args:
+            state: List only frames in this state: "labelled" or "partial".
+            label: List only frames with an object of this class.
+            cause: List only frames whose main mistake is this, such as "no box" or "floats".
+            round: List only frames of this round.
+        """
         from heal_label.review.audit import audit
         from heal_label.review.filters import checked_filters
 
@@ -319,26 +443,39 @@ class Workspace:
             return audit(self._store, filters, self._progress)
 
     def evaluate(self, round: int | None = None) -> AveragePrecisions:
-        """All-point AP on the validation frames, by default of the current model."""
+        """Measure a model's all-point average precision on the validation frames, in percent.
+
+        Args:
+            round: The round of the model. By default, the current model.
+        """
         from heal_label.loop.evaluate import evaluate
 
         return evaluate(self._store, round, self._progress)
 
     def models(self) -> list[Model]:
-        """Oldest first."""
+        """List the model of each round, oldest first."""
         from heal_label.workspace.records import models
 
         return models.every(self._store)
 
     def rollback(self, round: int | None = None) -> Model:
-        """Make another model the current one: by default, the one before it."""
+        """Make another model the current one, and return it.
+
+        Args:
+            round: Its round. By default, the last promoted model before the current one.
+        """
         from heal_label.loop.rounds.registry import roll_back
 
         with self._store.changing():
             return roll_back(self._store, round)
 
     def export_model(self, path: Path | str, round: int | None = None) -> dict[str, Any]:
-        """Write a checkpoint for OpenPCDet. Returns what to change in the YAML."""
+        """Write a checkpoint for OpenPCDet. Returns what to change in the YAML.
+
+        Args:
+            path: The file to write. It must not exist yet.
+            round: The round of the model. By default, the current model.
+        """
         from heal_label.loop.rounds.registry import export_model
 
         return export_model(self._store, Path(path), round)
@@ -353,7 +490,17 @@ class Workspace:
         class_map: Mapping[str, str] | None = None,
         partial: bool = False,
     ) -> reports.Exported:
-        """Write the labelled frames, or with `predictions` the others with the model's boxes."""
+        """Write the labelled frames, with their points and boxes.
+
+        Args:
+            folder: Where to write them.
+            format: "kitti", "openpcdet", "openlabel", "sustechpoints", "labelcloud" or "cvat".
+            predictions: Write the unlabelled frames instead, with the model's boxes.
+            split: Write only "train" or "val". With `predictions`, its labelled frames too.
+            coordinates: "source" as the added files had them, or "workspace" after the mount.
+            class_map: Class names to change in the files, as `{"Car": "Vehicle"}`.
+            partial: Write only the partly labelled frames, which are otherwise left out.
+        """
         from heal_label.loop.export import ExportOptions, export
 
         names = Input().overridden(class_map).class_map
@@ -362,14 +509,23 @@ class Workspace:
             return export(self._store, Path(folder), options, self._progress)
 
     def rename_class(self, old: str, new: str) -> reports.Renamed:
-        """In the settings, labels, tasks and models. Its boxes and its scores stay as they are."""
+        """Rename a class in the settings, labels, tasks and models. Scores stay valid.
+
+        Args:
+            old: The name that the class has now.
+            new: Its new name, which no other class may have.
+        """
         from heal_label.workspace.renaming import rename_class
 
         with self._store.exclusive():
             return reports.Renamed(old, new, rename_class(self._store, old, new))
 
     def backup(self, out: Path | str | None = None) -> reports.BackedUp:
-        """Into `backups/`; or to `out`, with the settings, models and labelled scans too."""
+        """Copy the database into the workspace's `backups/`, or back up to another place.
+
+        Args:
+            out: A file or folder. That backup also has the settings, models and labelled scans.
+        """
         from heal_label.workspace.restoring import back_up
 
         with failures_explained(self.root):
@@ -378,7 +534,12 @@ class Workspace:
 
     @staticmethod
     def restore(folder: Path | str, file: Path | str | None = None) -> reports.Restored:
-        """Go back to the newest backup, or to `file`. The workspace need not open, or exist."""
+        """Go back to a backup. This works even if the workspace cannot be opened.
+
+        Args:
+            folder: The workspace's folder. A file from `backup(out)` can fill a new one.
+            file: The backup. By default, the newest one that is sound.
+        """
         from heal_label.workspace import restoring
 
         root = Path(folder).resolve()

@@ -11,17 +11,25 @@ from heal_label.loop.reports import Report, problems_of
 if TYPE_CHECKING:
     from heal_label.api import Workspace
 
+
+def default_from(setting: str) -> str:
+    """The end of the help of an option that overrules a setting."""
+    return f" [default: the setting {setting}]"
+
+
 PATH = click.Path(path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-FROM_SETTINGS = " [default: from heal-label.toml]"
 size_option = click.option(
-    "-n", type=click.IntRange(0), help="How many tasks should wait." + FROM_SETTINGS
+    "-n",
+    type=click.IntRange(0),
+    help="How many tasks to keep waiting." + default_from("queue.size"),
 )
 sparse_option = click.option(
     "--sparse",
     type=click.IntRange(0),
     metavar="K",
-    help="Ask only for the K worst conflicts of each frame." + FROM_SETTINGS,
+    help="Ask annotators only about the K worst conflicts of each frame; 0 asks for all of it."
+    + default_from("queue.sparse"),
 )
 
 

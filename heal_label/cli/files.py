@@ -8,7 +8,9 @@ import click
 from heal_label.cli.common import PATH, json_option, open_workspace, show
 from heal_label.formats.labels.names import READABLE, WRITABLE
 
-_OUT = click.argument("out", type=click.Path(file_okay=False, path_type=Path))
+_OUT = click.argument(
+    "out", type=click.Path(file_okay=False, path_type=Path), help="The folder to write."
+)
 _SPLIT = click.Choice(["train", "val"])
 _SECOND_VIEWS = "half-turn", "mirror"
 
@@ -36,50 +38,75 @@ def _pairs(
 
 
 _class_map = click.option(
-    "--map", "class_map", multiple=True, callback=_pairs, metavar="FROM=TO", help="Rename a class."
+    "--map",
+    "class_map",
+    multiple=True,
+    callback=_pairs,
+    metavar="FROM=TO",
+    help="Change a class name in the label files. It may be repeated.",
 )
 _label_format = click.option(
     "--label-format",
     type=click.Choice(list(READABLE), case_sensitive=False),
     metavar="NAME",
-    help=f"One of {', '.join(READABLE)}. [default: told from the files]",
+    help=f"The label files' format: {', '.join(READABLE)}. [default: detected]",
 )
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@click.option("--labelled", is_flag=True, help="Take the labels that lie with the scans.")
-@click.option("--partial", is_flag=True, help="Any number of objects may lack a label.")
-@click.option("--labels", type=PATH, help="Take the labels from this file or folder.")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=PATH, help="Where the scans are."
+)
+@click.option("--labelled", is_flag=True, help="Also read the labels that lie beside the scans.")
+@click.option("--partial", is_flag=True, help="The labels may lack boxes for some objects.")
+@click.option("--labels", type=PATH, help="Read the labels from this file or folder.")
 @_label_format
 @_class_map
 @click.option(
-    "--labelled-for", callback=_names, metavar="A,B", help="The classes that were labelled."
-)
-@click.option("--all-round", is_flag=True, help="Do not confine frames to their camera's view.")
-@click.option(
-    "--split", type=_SPLIT, help="[default: as ImageSets say, or train but for a few reserved]"
-)
-@click.option("--ids", type=PATH, help="A file that lists the names to take, one a line.")
-@click.option(
-    "--sequence", help="The recording that they belong to. [default: their folder or bag]"
+    "--labelled-for",
+    callback=_names,
+    metavar="A,B",
+    help="The classes that the annotators were asked for. [default: inferred from the labels]",
 )
 @click.option(
-    "--stride", type=click.IntRange(1), default=1, metavar="N", help="Take every Nth frame."
+    "--all-round", is_flag=True, help="Use whole scans, not only what KITTI's camera sees."
 )
-@click.option("--topic", help="That of the clouds in a bag that has several.")
-@click.option("--columns", type=int, help="Values a point in a .bin. [default: told from the file]")
+@click.option(
+    "--split",
+    type=_SPLIT,
+    help="Use the frames for training or for validation. "
+    "[default: what ImageSets/ says, or else train, with a few reserved for validation]",
+)
+@click.option("--ids", type=PATH, help="Add only the frames named in this file, one on each line.")
+@click.option(
+    "--sequence", help="The name of the frames' recording. [default: their folder or bag]"
+)
+@click.option(
+    "--stride",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Add only every Nth frame of each folder or bag.",
+)
+@click.option("--topic", help="The ROS topic to read, if a bag has clouds on several.")
+@click.option(
+    "--columns",
+    type=int,
+    help="The number of values for each point in a .bin file. [default: the setting input.columns]",
+)
 @click.option(
     "--intensity-range",
     callback=_numbers,
     metavar="LOW,HIGH",
-    help="What stands for darkest and brightest. [default: told from the first frames]",
+    help="The darkest and the brightest intensity in the files. "
+    "[default: the setting input.intensity_range]",
 )
 @click.option(
     "--mount",
     callback=_numbers,
     metavar="X,Y,Z[,ROLL,PITCH,YAW]",
-    help="Turn the points, in degrees, then shift them, in metres.",
+    help="The sensor's pose, in metres and degrees. The points are turned, then shifted, by it. "
+    "[default: the setting input.mount]",
 )
 @json_option
 def add(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
@@ -94,18 +121,28 @@ def add(paths: tuple[Path, ...], as_json: bool, **options: Any) -> None:
 
 
 @click.command()
-@click.option("--format", required=True, type=click.Choice(WRITABLE, case_sensitive=False))
+@click.option(
+    "--format",
+    required=True,
+    type=click.Choice(WRITABLE, case_sensitive=False),
+    help="The label format to write.",
+)
 @_OUT
 @click.option(
     "--predictions", is_flag=True, help="Write the unlabelled frames, with the model's boxes."
 )
-@click.option("--partial", is_flag=True, help="Write the partly labelled frames, and no others.")
-@click.option("--split", type=_SPLIT, help="Write only this split; with --predictions, all of it.")
+@click.option("--partial", is_flag=True, help="Write only the partly labelled frames.")
+@click.option(
+    "--split",
+    type=_SPLIT,
+    help="Write only this split. With --predictions, that includes its labelled frames.",
+)
 @click.option(
     "--coordinates",
     type=click.Choice(["source", "workspace"]),
     default="source",
-    help="Those of the files that were added, or those after the mount. [default: source]",
+    help="Write points and boxes as the added files had them, or with the mount applied. "
+    "[default: source]",
 )
 @_class_map
 @json_option
@@ -116,7 +153,12 @@ def export(out: Path, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @_OUT
-@click.option("--second-view", required=True, type=click.Choice(_SECOND_VIEWS))
+@click.option(
+    "--second-view",
+    required=True,
+    type=click.Choice(_SECOND_VIEWS),
+    help="How each scan is changed to make its second view.",
+)
 @json_option
 def export_views(out: Path, second_view: str, as_json: bool) -> None:
     """Write both views of the pool, for another detector.
@@ -127,17 +169,17 @@ def export_views(out: Path, second_view: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("first", type=PATH)
-@click.argument("second", type=PATH)
+@click.argument("first", type=PATH, help="The folder or file with the first view's boxes.")
+@click.argument("second", type=PATH, help="The folder or file with the second view's boxes.")
 @click.option(
     "--second-view",
     required=True,
     type=click.Choice([*_SECOND_VIEWS, "aligned"]),
-    help="As it was exported, or aligned if you have turned its boxes back.",
+    help="What `export-views` was given, or aligned if you have moved the boxes back yourself.",
 )
 @_label_format
 @_class_map
 @json_option
 def import_detections(as_json: bool, **options: Any) -> None:
-    """Score by another detector's boxes of both views."""
+    """Score the frames by the boxes that another detector found in both views."""
     show(open_workspace().import_detections(**options), as_json)

@@ -15,10 +15,13 @@ _BLANKS = (
 
 
 @click.command("evaluate-kitti")
-@click.argument("label_dir", type=PATH)
-@click.argument("result_dir", type=PATH)
+@click.argument("label_dir", type=PATH, help="The folder of true labels, such as label_2.")
+@click.argument("result_dir", type=PATH, help="The folder of the detector's results.")
 @click.option(
-    "--ids", type=PATH, metavar="FILE", help="Frames, one a line. [default: all in LABEL_DIR]"
+    "--ids",
+    type=PATH,
+    metavar="FILE",
+    help="The frames to evaluate, one on each line. [default: all in LABEL_DIR]",
 )
 @json_option
 def evaluate_kitti(label_dir: Path, result_dir: Path, ids: Path | None, as_json: bool) -> None:

@@ -64,7 +64,7 @@ class _Commands(click.Group):
     type=click.Path(file_okay=False, path_type=Path),
     envvar="HEAL_LABEL_WORKSPACE",
     metavar="DIR",
-    help="[default: $HEAL_LABEL_WORKSPACE, or the current folder]",
+    help="The workspace's folder. [default: $HEAL_LABEL_WORKSPACE, or the current folder]",
 )
 @click.version_option(package_name="heal-label")
 def main(workspace: Path | None) -> None:

@@ -11,14 +11,19 @@ from heal_label.cli import terminal, wording
 from heal_label.cli.common import PATH, json_option, open_workspace
 
 _SPACES = "bev", "3d"
-_round = click.option("--round", "round_number", type=int, help="[default: the current model]")
+_round = click.option(
+    "--round",
+    "round_number",
+    type=int,
+    help="Use the model of this round. [default: the current model]",
+)
 
 
 @click.command()
 @_round
 @json_option
 def evaluate(round_number: int | None, as_json: bool) -> None:
-    """Give a model's all-point AP on the validation frames."""
+    """Measure a model's average precision (AP) on the validation frames."""
     results = open_workspace().evaluate(round_number)
     if as_json:
         terminal.print_json(results)
@@ -61,9 +66,15 @@ def models(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("round_number", metavar="[ROUND]", type=int, required=False)
+@click.argument(
+    "round_number",
+    metavar="[ROUND]",
+    type=int,
+    required=False,
+    help="A round that `models` lists. [default: the last promoted one before the current]",
+)
 def rollback(round_number: int | None) -> None:
-    """Make the model before the current one, or that of any ROUND, the current model."""
+    """Go back to the previous model, or switch to that of any ROUND."""
     model = open_workspace().rollback(round_number)
     click.echo(
         f"The current model is round {model.round}. `heal-label push` ranks the queue by it."
@@ -71,10 +82,13 @@ def rollback(round_number: int | None) -> None:
 
 
 @click.command()
-@click.argument("out", type=PATH)
+@click.argument("out", type=PATH, help="The file to write. It must not exist yet.")
 @_round
 def export_model(out: Path, round_number: int | None) -> None:
-    """Write a model as a checkpoint for OpenPCDet: its pv_rcnn.yaml, or the workspace's YAML."""
+    """Write a model as a checkpoint for OpenPCDet.
+
+    It is for OpenPCDet's pv_rcnn.yaml, or for the YAML that `init` was given.
+    """
     changes = open_workspace().export_model(out, round_number)
     click.echo(f"Exported {out}{'. Change the YAML to match:' if changes else ''}")
     for name, value in changes.items():

@@ -16,19 +16,29 @@ _PICTURES = ".png", ".jpg", ".jpeg"
 
 
 @click.command()
-@click.argument("frame", required=False)
+@click.argument("frame", required=False, help="The name or id of a frame to open.")
 @click.option("--audit", is_flag=True, help="Rank the labelled frames by likely mistakes.")
 @click.option("--state", help="List only frames in this state, such as pool, queued or labelled.")
 @click.option("--class", "label", help="List only frames with an object of this class.")
-@click.option("--cause", help="List only frames with this main conflict or mistake.")
+@click.option(
+    "--cause",
+    help="List only frames whose main conflict or mistake is this, such as shifted or floats.",
+)
 @click.option(
     "--round",
     "round_number",
     type=click.IntRange(0, 10_000),
     help="List only frames of this round.",
 )
-@click.option("--screenshot", type=PATH, metavar="PNG", help="Write a picture, with no window.")
-@click.option("--list", "as_list", is_flag=True, help="Print the audit, with no window.")
+@click.option(
+    "--screenshot",
+    type=PATH,
+    metavar="PNG",
+    help="Write a picture to this file instead of opening a window.",
+)
+@click.option(
+    "--list", "as_list", is_flag=True, help="With --audit: print it instead of opening a window."
+)
 @json_option
 def review(
     frame: str | None,
@@ -41,7 +51,7 @@ def review(
     as_list: bool,
     as_json: bool,
 ) -> None:
-    """Open the most uncertain frames in 3D, or FRAME by its name or id."""
+    """Open the 3D viewer, with the most uncertain frames first."""
     from heal_label.integrations.viewer import requirements
     from heal_label.review.filters import checked_filters
 
@@ -89,13 +99,16 @@ def _open(
 @click.argument(
     "decision",
     type=click.Choice(["first", "never", "accept", "back", "none", "partial", "complete"]),
+    help="What to do with the frames.",
 )
-@click.argument("frames", metavar="FRAME...", nargs=-1, required=True)
+@click.argument("frames", metavar="FRAME...", nargs=-1, required=True, help="Their names or ids.")
 @click.option("--note", default="", help="With `back`: what the annotator should fix.")
 def decide(decision: str, frames: tuple[str, ...], note: str) -> None:
-    """Send frames first or never, accept their boxes, send them back, or undo that.
+    """Record a reviewer's decision about frames, without the viewer.
 
-    Or say that their labels are partial or complete.
+    `first` sends them ahead of all others, and `never` excludes them. `accept` makes their boxes
+    the label, and `back` returns them to the annotators. `none` undoes a decision. `partial` and
+    `complete` say whether their labels may lack some objects.
     """
     workspace = open_workspace()
     for frame in frames:

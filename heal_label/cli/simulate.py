@@ -7,8 +7,8 @@ import click
 
 from heal_label.cli import terminal, wording
 from heal_label.cli.common import (
-    FROM_SETTINGS,
     PATH,
+    default_from,
     json_option,
     named_folder,
     open_workspace,
@@ -19,31 +19,61 @@ _COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.option("--strategies", metavar="A,B", help="Such as random,heal+,kecor:300:heal.")
-@click.option("--rounds", type=_COUNT, help="[default: 5]")
-@click.option("-n", type=_COUNT, help="Frames a round. [default: 20]")
-@click.option("--boxes", type=_COUNT, help="Predicted boxes a round, in place of -n.")
+@click.option(
+    "--strategies",
+    metavar="A,B",
+    help="The strategies or schedules to compare, such as random,heal+,kecor:300:heal.",
+)
+@click.option("--rounds", type=_COUNT, help="The number of rounds in each run. [default: 5]")
+@click.option("-n", type=_COUNT, help="The frames to label in each round. [default: 20]")
+@click.option(
+    "--boxes", type=_COUNT, help="The predicted boxes to label in each round, instead of -n."
+)
 @sparse_option
-@click.option("--seeds", type=_COUNT, help="How many, from the workspace's seed on. [default: 1]")
-@click.option("--epochs", type=_COUNT, help="Passes over the labels a round." + FROM_SETTINGS)
-@click.option("--steps", type=_COUNT, help="In place of --epochs: the same cost in every round.")
+@click.option(
+    "--seeds",
+    type=_COUNT,
+    help="Run each strategy with this many seeds, counting up from the workspace's. [default: 1]",
+)
+@click.option(
+    "--epochs",
+    type=_COUNT,
+    help="Passes over the labels in each round." + default_from("training.epochs"),
+)
+@click.option(
+    "--steps",
+    type=_COUNT,
+    help="Train this many steps instead of --epochs, so that every round costs the same.",
+)
 @click.option(
     "--restart/--fine-tune",
     default=None,
-    help="Train each round from the first model." + FROM_SETTINGS,
+    help="Train each round from the first model, or from the latest."
+    + default_from("training.restart"),
 )
-@click.option("--random-start/--own-start", default=None, help="Draw the first batch at random.")
-@click.option("--pool", type=_COUNT, help="Choose among so many frames, drawn for each seed.")
-@click.option("--jobs", type=_COUNT, help="Runs side by side. [default: 1]")
+@click.option(
+    "--random-start/--own-start",
+    default=None,
+    help="Give all strategies one random first batch, or let each choose. [default: --own-start]",
+)
+@click.option(
+    "--pool",
+    type=_COUNT,
+    help="Choose among only this many frames, drawn anew for each seed. [default: all]",
+)
+@click.option("--jobs", type=_COUNT, help="How many runs work at the same time. [default: 1]")
 @click.option(
     "--protocol",
     type=(click.Choice(["paper", "table-1", "nuscenes"]), PATH),
     metavar="paper|table-1|nuscenes DATA",
-    help="One of the HeAL paper's experiments, on the data set in this folder.",
+    help="Run one of the HeAL paper's experiments on the data set in the folder DATA.",
 )
 @json_option
 def simulate(protocol: tuple[str, Path] | None, as_json: bool, **options: Any) -> None:
-    """Replay the loop on the labelled frames, with their labels hidden until they are chosen."""
+    """Compare strategies on frames that are already labelled.
+
+    It replays the loop, and hides each frame's label until a strategy chooses that frame.
+    """
     from heal_label.cli.protocols import Protocol
     from heal_label.simulation.summary import stages
 
@@ -80,7 +110,12 @@ def simulate(protocol: tuple[str, Path] | None, as_json: bool, **options: Any) -
 
 
 @click.command()
-@click.argument("out", type=PATH, required=False)
+@click.argument(
+    "out",
+    type=PATH,
+    required=False,
+    help="The .html file to write. [default: report.html in the workspace]",
+)
 def report(out: Path | None) -> None:
     """Write one HTML page on the rounds so far, and on the last simulation."""
     click.echo(f"Wrote {open_workspace().report(out)}")

@@ -43,7 +43,11 @@ def status(as_json: bool) -> None:
 
 
 @click.command()
-@click.option("-n", type=click.IntRange(1), help=f"How many. [default: {_QUEUE_ROWS}; all as JSON]")
+@click.option(
+    "-n",
+    type=click.IntRange(1),
+    help=f"How many frames to list. [default: {_QUEUE_ROWS}, or all with --json]",
+)
 @json_option
 def queue(n: int | None, as_json: bool) -> None:
     """List the unlabelled frames, most urgent first."""

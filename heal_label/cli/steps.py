@@ -7,8 +7,8 @@ import click
 
 from heal_label.cli import wording
 from heal_label.cli.common import (
-    FROM_SETTINGS,
     PATH,
+    default_from,
     json_option,
     named_folder,
     open_workspace,
@@ -18,17 +18,23 @@ from heal_label.cli.common import (
 )
 
 _epochs = click.option(
-    "--epochs", type=click.IntRange(1), help="Passes over the labels." + FROM_SETTINGS
+    "--epochs",
+    type=click.IntRange(1),
+    help="Passes over the training labels." + default_from("training.epochs"),
 )
-_minutes = click.option("--minutes", type=float, help="Train for this long, in place of --epochs.")
+_minutes = click.option("--minutes", type=float, help="Train for this long, instead of --epochs.")
 _boxes = click.option(
-    "--boxes", type=click.IntRange(0), help="How many predicted boxes should wait, in place of -n."
+    "--boxes", type=click.IntRange(0), help="Keep this many predicted boxes waiting, instead of -n."
 )
 _max_frames = click.option(
-    "--max-frames", type=click.IntRange(0), help="Score at most this many frames of the pool."
+    "--max-frames",
+    type=click.IntRange(0),
+    help="Score at most this many frames of the pool." + default_from("scoring.max_frames"),
 )
 _max_seconds = click.option(
-    "--max-seconds", type=click.FloatRange(0), help="Stop scoring the pool after this long."
+    "--max-seconds",
+    type=click.FloatRange(0),
+    help="Stop scoring the pool after this long." + default_from("scoring.max_seconds"),
 )
 
 
@@ -36,17 +42,21 @@ _max_seconds = click.option(
 @click.option(
     "--preset",
     metavar="kitti|kitti-small|nuscenes|auto|YAML",
-    help="The full PV-RCNN; one sized for a CPU, with starter weights; the full one for nuScenes; "
-    "the small one fitted to your sensor; or an OpenPCDet YAML. "
-    "[default: kitti-small, or kitti with a .pth]",
+    help="The network. kitti is the full PV-RCNN, and nuscenes is that for nuScenes. kitti-small "
+    "is sized for a CPU and has starter weights, and auto fits it to your sensor. Or give the "
+    "path of an OpenPCDet YAML. [default: kitti-small, or kitti with a .pth checkpoint]",
 )
-@click.option("--classes", metavar="A,B", help="What to label. [default: the preset's]")
-@click.option("--checkpoint", type=PATH, help="An OpenPCDet .pth or a heal-label .safetensors.")
+@click.option("--classes", metavar="A,B", help="The classes to label. [default: the preset's]")
+@click.option(
+    "--checkpoint",
+    type=PATH,
+    help="The first model: an OpenPCDet .pth or a heal-label .safetensors file.",
+)
 @click.option(
     "--backend",
     default="own",
     metavar="own|openpcdet",
-    help="Who runs the YAML: our PV-RCNN, or an installed pcdet. [default: own]",
+    help="What runs the network: heal-label's PV-RCNN, or an installed pcdet. [default: own]",
 )
 def init(preset: str | None, classes: str | None, checkpoint: Path | None, backend: str) -> None:
     """Make a workspace."""
@@ -75,7 +85,9 @@ def init(preset: str | None, classes: str | None, checkpoint: Path | None, backe
 @click.command()
 @_max_frames
 @_max_seconds
-@click.option("--own-model", is_flag=True, help="Stop using imported detections.")
+@click.option(
+    "--own-model", is_flag=True, help="Go back from imported detections to the current model."
+)
 @json_option
 def score(
     max_frames: int | None, max_seconds: float | None, own_model: bool, as_json: bool
@@ -92,7 +104,9 @@ def score(
 @_boxes
 @sparse_option
 @click.option(
-    "--new-project", is_flag=True, help="Leave the project and its open tasks for a new one."
+    "--new-project",
+    is_flag=True,
+    help="Start a new Label Studio project, and abandon the old one's open tasks.",
 )
 @json_option
 def push(
@@ -105,7 +119,7 @@ def push(
 @click.command()
 @json_option
 def pull(as_json: bool) -> None:
-    """Bring finished tasks back as 3D labels."""
+    """Store the tasks that annotators have finished as 3D labels."""
     show(open_workspace().pull(), as_json)
 
 
@@ -115,9 +129,14 @@ def pull(as_json: bool) -> None:
 @click.option(
     "--restart/--fine-tune",
     default=None,
-    help="Begin with the workspace's first model, or with the current one." + FROM_SETTINGS,
+    help="Begin with the workspace's first model, or with the current one."
+    + default_from("training.restart"),
 )
-@click.option("--bank", type=PATH, help="A file of more objects to paste." + FROM_SETTINGS)
+@click.option(
+    "--bank",
+    type=PATH,
+    help="A file of extra objects to paste into training frames." + default_from("training.bank"),
+)
 @json_option
 def train(
     epochs: int | None,
@@ -140,5 +159,5 @@ def train(
 @_max_seconds
 @json_option
 def cycle(as_json: bool, **options: Any) -> None:
-    """Pull, train, rescore and push."""
+    """Run one round: pull, train if there are new labels, rescore and push."""
     show(open_workspace().cycle(**options), as_json)

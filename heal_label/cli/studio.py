@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from heal_label.cli import terminal, wording
-from heal_label.cli.common import FROM_SETTINGS, named_folder, open_workspace, size_option
+from heal_label.cli.common import default_from, named_folder, open_workspace, size_option
 
 if TYPE_CHECKING:
     from heal_label.integrations.label_studio.server import Server
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 _STOP = "Ctrl-C stops it, and loses nothing."
 
 _port = click.option(
-    "--port", type=click.IntRange(1, 65535), help="[default: 8080, or any that is free]"
+    "--port",
+    type=click.IntRange(1, 65535),
+    help="Label Studio's port. [default: 8080, or any that is free]",
 )
 _shared = click.option(
     "--shared", is_flag=True, help="Let other machines into Label Studio, over plain HTTP."
@@ -46,19 +48,32 @@ def studio(port: int | None, shared: bool) -> None:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 is every network.")
-@click.option("--port", type=click.IntRange(1, 65535), help="[default: 9090, or any that is free]")
-@click.option("--url", help="How a Label Studio on another machine reaches this service.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address that this service listens on. 0.0.0.0 is every network.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help="This service's port. [default: 9090, or any that is free]",
+)
+@click.option(
+    "--url", help="This service's address as Label Studio sees it, if that runs on another machine."
+)
 @_shared
 @click.option(
     "--watch",
     multiple=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Add the scans that appear in this folder, as in the workspace's inbox/.",
+    help="Add the scans that appear in this folder, besides inbox/. It may be repeated.",
 )
 @size_option
 @click.option(
-    "--cycle-every", type=click.IntRange(0), help="New labels that start a cycle." + FROM_SETTINGS
+    "--cycle-every",
+    type=click.IntRange(0),
+    help="Start a cycle after this many new labels." + default_from("serve.cycle_every"),
 )
 def serve(
     host: str,
@@ -93,10 +108,13 @@ def serve(
 
 
 @click.command()
-@click.option("--host", help="This machine, as the others reach it. [default: its name]")
+@click.option(
+    "--host",
+    help="The name or address by which annotators reach this machine. [default: its host name]",
+)
 @click.option("--new", "is_new", is_flag=True, help="Make all earlier links stop working.")
 def invite(host: str | None, is_new: bool) -> None:
-    """Give a link by which annotators join the local Label Studio."""
+    """Print a link by which annotators join the local Label Studio."""
     from heal_label.integrations.label_studio import connection, server
 
     root = open_workspace().root

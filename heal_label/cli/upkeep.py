@@ -8,7 +8,7 @@ from heal_label.cli.common import PATH, json_option, named_folder, open_workspac
 
 
 @click.command()
-@click.argument("out", type=click.Path(), required=False)
+@click.argument("out", type=click.Path(), required=False, help="A file or folder to write to.")
 @json_option
 def backup(out: str | None, as_json: bool) -> None:
     """Back up the database, into the workspace's backups/.
@@ -20,7 +20,7 @@ def backup(out: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("file", type=PATH, required=False)
+@click.argument("file", type=PATH, required=False, help="A backup. [default: the newest sound one]")
 @json_option
 def restore(file: Path | None, as_json: bool) -> None:
     """Go back to the newest backup, or to FILE.
@@ -33,8 +33,8 @@ def restore(file: Path | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("old")
-@click.argument("new")
+@click.argument("old", help="The name that the class has now.")
+@click.argument("new", help="Its new name, which no other class may have.")
 @json_option
 def rename_class(old: str, new: str, as_json: bool) -> None:
     """Rename a class in the settings, the labels, the models and the tasks."""
