@@ -27,7 +27,7 @@ _PROCESSES.set_forkserver_preload(
         "heal_label.integrations.label_studio.connection",
         "label_studio_sdk.projects.client",
         "torch._dynamo",
-        *(f"heal_label.loop.{x}" for x in ("add", "init", "label_import", "push", "train")),
+        *(f"heal_label.loop.{x}" for x in ("init", "ingest.add", "tasks.push", "rounds.train")),
     ]
 )
 

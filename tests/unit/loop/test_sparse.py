@@ -61,6 +61,10 @@ def label_of(workspace, frame):
 
 @pytest.fixture
 def one_box_each(workspace, scenes):
+    return with_one_box_each(workspace, scenes)
+
+
+def with_one_box_each(workspace, scenes):
     workspace.add(scenes, labelled=True, partial=True)
     store = Store.open(workspace.root)
     with store.transaction():
@@ -200,10 +204,12 @@ def test_a_sparse_task_goes_through_to_training(studio, workspace, scenes, cli):
     annotator.submit(second, second["predictions"][0]["result"])
     assert annotator.next_task() is None
 
-    report = workspace.cycle(0, epochs=1)
+    # The teacher needs more labelled boxes than these three to learn what a right one looks like.
+    (more := Recording(scenes.with_name("more"), series=9, length=6)).write()
+    report = with_one_box_each(workspace, more.folder).cycle(0, epochs=1)
     assert (report.pulled.partial, report.pulled.boxes, report.pulled.rejected_boxes) == (2, 3, 1)
-    assert report.trained.mined_boxes is not None
-    assert (workspace.status().frames["labelled"], workspace.status().partial_frames) == (0, 2)
+    assert report.trained.mined_boxes > 0
+    assert (workspace.status().frames["labelled"], workspace.status().partial_frames) == (0, 8)
 
     frame = first["data"]["frame"]
     gone = label_of(workspace, frame).rejected
@@ -219,7 +225,7 @@ def test_a_sparse_task_goes_through_to_training(studio, workspace, scenes, cli):
     finished = [x for x in results if x["id"] != "extent"] + [to_extent(is_partial=False)]
     studio.json("PATCH", f"api/annotations/{annotation}", json={"result": finished})
     workspace.pull()
-    assert (workspace.status().frames["labelled"], workspace.status().partial_frames) == (1, 1)
+    assert (workspace.status().frames["labelled"], workspace.status().partial_frames) == (1, 7)
 
 
 def test_a_sparse_answer_does_not_replace_a_whole_label(studio, workspace, scenes):
