@@ -9,7 +9,7 @@ LOCK = $(BIN)/uv pip compile --quiet --upgrade --universal --python-version $(VE
 # uv compiles no bytecode, so without this each of the tests' processes would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-gpu lint benchmark faults starter-weights lock
+.PHONY: demo test test-fast test-gpu lint docs benchmark faults starter-weights lock
 
 demo: $(INSTALLED)
 	$(BIN)/heal-label demo
@@ -18,6 +18,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m heal_label.integrations.label_studio.installation
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# The unit tests that need no server and little time.
+test-fast: $(INSTALLED)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 tests/unit -m "not slow"
 
 # On a GPU if there is one, and else in Triton's interpreter.
 test-gpu: $(INSTALLED)
@@ -31,6 +35,9 @@ lint: $(INSTALLED)
 	cp -R heal_label build/typed && cp -R integrations templates build/typed/heal_label
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p heal_label
 	cd build/typed && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/reference/generate.py
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed

@@ -34,6 +34,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "studio_server" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("studio"))
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

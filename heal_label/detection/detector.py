@@ -52,6 +52,8 @@ type Inspection = tuple[Views, ModelFeatures | None]
 
 
 class Detector(Protocol):
+    """A model that finds boxes in a cloud. `load_detector` returns one."""
+
     @property
     def classes(self) -> tuple[str, ...]: ...
 

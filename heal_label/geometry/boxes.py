@@ -72,9 +72,11 @@ class Boxes:
         )
 
     def of_classes(self, classes: Collection[str]) -> Boxes:
+        """Only the boxes of these classes."""
         return self[np.isin(self.labels, list(classes))]
 
     def renamed(self, new_names: Mapping[str, str]) -> Boxes:
+        """With each class that `new_names` lists replaced by its new name."""
         return self.with_labels([new_names.get(x, x) for x in self.labels.tolist()])
 
     def with_geometry(self, geometry: Floats) -> Boxes:

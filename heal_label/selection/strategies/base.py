@@ -13,7 +13,9 @@ class Strategy:
     needs_scores = True
     """Without them, the pool is not scored, and only `Pool.frames` is of use."""
     needs_insight = False
+    """It reads the network's inner features, which only our own PV-RCNN gives."""
     needs_known = False
+    """It compares candidates with the labelled and queued frames, which are then scored too."""
     can_be_screened = False
     """Rough boxes of one view, with none in the other, tell which frames it will value most."""
 
