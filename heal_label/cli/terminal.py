@@ -49,6 +49,6 @@ def _logged[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
     for done, item in enumerate(items):
         if (now := time.monotonic()) - last_line > _LOG_EVERY_S and done:
             minutes, seconds = divmod(round((now - started) / done * (len(items) - done)), 60)
-            note(f"{description}: {done} of {len(items)}, {minutes}:{seconds:02} left")
+            note(f"{description}: {done} of {len(items)}, {minutes} min {seconds} s left")
             last_line = now
         yield item

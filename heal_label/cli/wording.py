@@ -44,7 +44,10 @@ def missing(number: int) -> str:
 def _unknown(classes: Mapping[str, int], fate: str) -> Iterator[str]:
     if classes:
         listed = ", ".join(f"{name} ({number:,})" for name, number in sorted(classes.items()))
-        yield f"Not among the classes, and {fate}: {listed}. Rename one with --map FROM=TO."
+        yield (
+            f"These names are not among your classes, so their boxes are {fate}: {listed}. "
+            "To make one of them a class of yours, use --map FROM=TO."
+        )
 
 
 @singledispatch
@@ -57,39 +60,38 @@ def _(report: Added) -> Iterator[str]:
     known = f"; {report.known:,} known already" if report.known else ""
     yield f"Added {count(report.new, 'frame')}{known}."
     if report.moved:
-        yield f"Found in a new place: {count(report.moved, 'frame')}."
+        yield f"Found {count(report.moved, 'frame')} in a new place."
     if report.changed:
-        yield f"Changed since they were added, so taken as new: {count(report.changed, 'file')}."
+        yield f"Made new frames of {count(report.changed, 'file')} whose points have changed."
     if report.labelled:
         validation = f", {report.validation:,} of them for validation" if report.validation else ""
         yield f"Took in the labels of {count(report.labelled, 'frame')}{validation}."
     if report.partial:
         yield (
-            f"Partly labelled, and so never for validation: {count(report.partial, 'frame')}. "
-            "`heal-label decide complete` changes that."
+            f"Marked {count(report.partial, 'frame')} as partly labelled. Such frames are never "
+            "used for validation. If one has all its boxes, run `heal-label decide complete FRAME`."
         )
     if report.partial_held_out:
         yield (
-            f"Held out, and so of no use until complete: {report.partial_held_out:,} of those. To "
-            "train on them, add them again with --split train."
+            f"Training will leave out {report.partial_held_out:,} of those, which are held out for "
+            "validation. To train on them, add them again with --split train."
         )
     if report.completed:
-        yield f"Partial until now, and taken as complete: {count(report.completed, 'frame')}."
+        yield f"Marked {count(report.completed, 'partly labelled frame')} as complete."
     if report.reserved:
-        yield f"Reserved for validation: {count(report.reserved, 'frame')}."
+        yield f"Reserved {count(report.reserved, 'frame')} for validation."
     if report.labelled_in_gaps:
         yield (
-            f"Too near a validation frame to train on: {count(report.labelled_in_gaps, 'label')}. "
-            "To use them anyway, add them again with --split train."
+            f"Training will leave out {count(report.labelled_in_gaps, 'label')} too near a "
+            "validation frame. To use them anyway, add them again with --split train."
         )
     if report.picked_from_validation:
         yield (
-            f"Listed in val.txt, but picked by name and so taken for training: "
-            f"{count(report.picked_from_validation, 'frame')}. To change that, add them again with "
-            "--split val."
+            f"Took {count(report.picked_from_validation, 'frame')} from val.txt for training, "
+            "because you picked them by name. To validate on them, add them again with --split val."
         )
     if report.overruled:
-        yield f"Replaced as the newest label: {count(report.overruled, 'label')} from elsewhere."
+        yield f"These files take the place of {count(report.overruled, 'label')} from elsewhere."
     yield from _unknown(report.unknown_classes, "kept but not trained on")
     if report.unlabelled_classes:
         yield (
@@ -97,21 +99,24 @@ def _(report: Added) -> Iterator[str]:
             "are, add them again with --map or --labelled-for."
         )
     if report.tilted_boxes:
-        yield f"Leaning by more than 5°, and stood upright: {count(report.tilted_boxes, 'box')}."
+        yield f"Stood {count(report.tilted_boxes, 'box')} upright that leaned by more than 5°."
     for (low, high), number in Counter(report.intensity_ranges.values()).items():
         if (low, high) != (0, 1):
             yield f"Intensity is read as {low:g} to {high:g} in {count(number, 'source')}."
     if report.black:
         yield (
-            f"Nearly black on that scale: {count(report.black, 'frame')}. If they are from another "
-            "sensor, add them again with a --sequence and an --intensity-range of their own."
+            f"On that scale, {count(report.black, 'frame')} came out nearly black. If they are "
+            "from another sensor, add them again with their own --sequence and --intensity-range."
         )
     for source, mount in report.mounts.items():
         yield f"Levelled {source} with --mount={','.join(f'{x:g}' for x in mount)}."
     if report.reach_m:
         yield f"The model now sees {report.reach_m} m in each direction."
     if report.recentred:
-        yield f"In map coordinates, and centred until export: {count(report.recentred, 'frame')}."
+        yield (
+            f"Moved {count(report.recentred, 'frame')} from map coordinates to the origin. "
+            "`export` moves them back."
+        )
     if abs(offset_m := report.ground_offset_m) > _GROUND_TOLERANCE_M:
         yield (
             f"The ground seems to lie {abs(offset_m):.1f} m too {'high' if offset_m > 0 else 'low'}"
@@ -136,9 +141,12 @@ def _(report: Scored) -> Iterator[str]:
         yield f"Scored {count(report.scored, 'frame')}.{view}"
     yield from _unknown(report.unknown_classes, "left out")
     if report.missing:
-        yield f"Set aside: {missing(report.missing)}."
+        yield f"Set aside {missing(report.missing)}."
     if report.remaining:
-        yield f"Left unscored by this model, and so unranked: {count(report.remaining, 'frame')}."
+        yield (
+            f"The current model has yet to score {count(report.remaining, 'frame')}. Run "
+            "`heal-label score` again to rank them too."
+        )
     elif not (report.scored or report.screened):
         yield "No frame is waiting for a score from the current model."
 
@@ -150,28 +158,29 @@ def _(report: Pulled) -> Iterator[str]:
         yield f"Found {count(report.adopted, 'task')} that the workspace had no record of."
     if report.partial:
         rejected = count(report.rejected_boxes, "box")
-        yield f"Partly labelled: {count(report.partial, 'frame')}, with {rejected} rejected."
+        yield f"Of those, {report.partial:,} covered only part of a frame, and rejected {rejected}."
     if report.unchecked_boxes:
-        yield f"The model's, unchecked, and so left out: {count(report.unchecked_boxes, 'box')}."
+        yield f"Left out {count(report.unchecked_boxes, 'predicted box')} that nobody checked."
     if report.doubtful_boxes:
-        yield f"Marked as doubtful, with hardly any points: {count(report.doubtful_boxes, 'box')}."
+        yield f"Marked {count(report.doubtful_boxes, 'box')} with hardly any points as doubtful."
     if report.skipped:
-        yield f"Skipped, and open to other annotators: {count(report.skipped, 'task')}."
+        yield f"Annotators skipped {count(report.skipped, 'task')}, which others can still label."
     if report.given_up:
-        yield f"Skipped too often, and out of the queue: {', '.join(report.given_up)}."
+        yield f"Skipped too often, these have left the queue: {', '.join(report.given_up)}."
     for frame, number in report.disagreements.items():
         yield f"Annotators differ in {count(number, 'box')} of {frame}. The last change counts."
     if report.overruled:
         yield (
-            "Kept but not used, as the frame has been corrected or completed since: "
+            "These submissions are kept but not used, because someone has since corrected or "
+            "completed the frame: "
             f"{', '.join(report.overruled)}. `heal-label review` shows both."
         )
     if report.written_back:
-        yield f"Updated with a reviewer's label: {count(report.written_back, 'task')}."
+        yield f"Wrote reviewers' corrections into {count(report.written_back, 'task')}."
     if report.retracted:
-        yield f"Taken back, as the annotation was deleted: {count(report.retracted, 'label')}."
+        yield f"Took back {count(report.retracted, 'label')} whose annotation was deleted."
     if report.deleted:
-        yield f"Deleted in Label Studio, and back in the pool: {count(report.deleted, 'task')}."
+        yield f"Returned {count(report.deleted, 'frame')} to the pool whose task was deleted."
 
 
 @describe.register
@@ -181,7 +190,7 @@ def _(report: Pushed) -> Iterator[str]:
     if report.without_model and report.pushed:
         yield "There is no model yet, so this batch is spread over the recordings."
     if report.unscored:
-        yield f"Not considered until `heal-label score` has run: {count(report.unscored, 'frame')}."
+        yield f"Passed over {count(report.unscored, 'unscored frame')}. Run `heal-label score`."
     reranked = f" and re-ranked {report.reranked:,}" if report.reranked else ""
     waiting = f"{report.waiting:,} waiting at {report.url}"
     yield f"Pushed {count(report.pushed, 'task')}{reranked}; {waiting}"
@@ -221,8 +230,8 @@ def _(report: Exported) -> Iterator[str]:
     yield f"Exported {count(report.frames, 'frame')} to {report.folder}"
     if report.partial_left_out:
         yield (
-            f"Left out, as they would pass as complete: {count(report.partial_left_out, 'frame')} "
-            "with a partial label. --partial exports those."
+            f"Left out {count(report.partial_left_out, 'partly labelled frame')}, because other "
+            "tools would take such labels for complete ones. To export those, use --partial."
         )
     if report.unlabelled_classes:
         yield f"None of them was labelled for {', '.join(report.unlabelled_classes)}."

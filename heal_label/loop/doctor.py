@@ -94,7 +94,10 @@ def _scans(store: Store, source: str) -> str:
 
 def _faults(store: Store, points: Points) -> Iterator[tuple[str, str]]:
     if not np.ptp(points[:, 3]):
-        yield "intensity", "All points have the same intensity, which a model may miss."
+        yield (
+            "intensity",
+            "These scans have no intensity values. Detection will use their shape alone.",
+        )
     elif (median := np.median(points[:, 3])) > 0.95 or np.quantile(points[:, 3], 0.95) < 0.05:
         shade = "white" if median > 0.95 else "black"
         yield "intensity", f"The intensity is nearly all {shade}. Add them with --intensity-range."

@@ -89,7 +89,7 @@ def test_three_at_once_through_a_rerank(workspace, annotators, tmp_path):
 
 def test_a_frame_that_keeps_being_skipped_leaves_the_queue(cli, workspace, annotators):
     for annotator, message in zip(
-        annotators, ["open to other", "out of the queue: 0 (task"], strict=False
+        annotators, ["others can still label", "left the queue: 0 (task"], strict=False
     ):
         annotator.submit(task := annotator.next_task(), [], skip=True)
         assert message in cli("pull").stdout

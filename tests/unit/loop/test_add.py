@@ -237,9 +237,9 @@ class TestIdentity:
         (scenes / "velodyne/000000.bin").rename(tmp_path / "moved.bin")
         (scenes / "velodyne/000001.bin").rename(tmp_path / "away.bin")
         assert "000000.bin is gone" in cli("score", status=1).stderr
-        assert "Set aside: 2 frames" in cli("score").stdout
+        assert "Set aside 2 frames" in cli("score").stdout
         assert (workspace.status().missing_frames, len(workspace.queue())) == (2, 4)
-        assert "Found in a new place: 1 frame" in cli("add", tmp_path / "moved.bin").stdout
+        assert "Found 1 frame in a new place" in cli("add", tmp_path / "moved.bin").stdout
         (tmp_path / "away.bin").rename(scenes / "velodyne/000001.bin")
         assert workspace.score().scored == 2
         assert workspace.status().frames["pool"] == 6
@@ -248,7 +248,7 @@ class TestIdentity:
         workspace.add(path := save(tmp_path / "a.bin", cloud(0)))
         save(path, cloud(0) * np.float32([1, 1, 1, 0.5]))
         assert "a.bin has changed" in cli("score", status=1).stderr
-        assert "Changed since they were added" in cli("add", path).stdout
+        assert "1 file whose points have changed" in cli("add", path).stdout
         assert (len(names(workspace)), workspace.score().scored) == (1, 1)
 
     def test_files_that_swapped_names_keep_their_scores(self, workspace, tmp_path):

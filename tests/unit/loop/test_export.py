@@ -57,7 +57,7 @@ def test_labels_return_to_the_sources_coordinates(workspace, tmp_path, name):
 def test_map_coordinates_come_back_to_the_millimetre(cli, workspace, tmp_path):
     origin = np.array([691_234.567, 5_334_567.891, 520.123, 0, 0, 0, 0])
     folder = one_frame(tmp_path / "in", cloud() + origin[:4], CAR + origin)
-    assert "In map coordinates" in cli("add", folder, "--labelled").stdout
+    assert "from map coordinates" in cli("add", folder, "--labelled").stdout
     assert np.abs(only_label(workspace).geometry - CAR).max() < 5
     for name in set(WRITABLE) - {"kitti"}:
         workspace.export(tmp_path / name, name)

@@ -119,7 +119,7 @@ def test_nuscenes_trains_scores_and_exports(cli, zoo, tmp_path):
         (lambda x: x[:, [1, 2, 0, 3]] * [-1, -1, 1, 1], "does not point up"),
         (lambda x: as_seen_from((0, 0, 0, 0, 12, 0), x), "tilted"),
         (lambda x: x + np.array([0, 0, 1.7, 0]), "--mount=0,0,-1."),
-        (lambda x: x * [1, 1, 1, 0], "same intensity"),
+        (lambda x: x * [1, 1, 1, 0], "no intensity values"),
         (lambda x: x * [1, 1, 1, 0.02], "all black"),
     ],
 )
