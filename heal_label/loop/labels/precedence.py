@@ -38,12 +38,18 @@ class History:
         newest = max(self.standing, default=None)
         return None if newest is None or self.revisions[newest].is_retraction else newest
 
+    @property
+    def withdrawn_tasks(self) -> set[str | None]:
+        """Those whose submission has been deleted."""
+        last = {x.task: x for x in self.standing.values()}
+        return {task for task, x in last.items() if x.is_retraction}
+
     def is_corrected_since(self, began_from: int, task: str | None) -> bool:
         """By a reviewer's own boxes, or in a task that was sent back later than this one."""
-        sent_back_at = self.sent_back.get(task or "", 0)
+        sent_back_at, withdrawn = self.sent_back.get(task or "", 0), self.withdrawn_tasks
         return any(
             (x.is_reviewed and x.origin is Origin.REVIEWER)
-            or self.sent_back.get(x.task or "", 0) > sent_back_at
+            or (self.sent_back.get(x.task or "", 0) > sent_back_at and x.task not in withdrawn)
             for id_, x in self.standing.items()
             if id_ > began_from
         )
@@ -105,8 +111,8 @@ def _after_deletion(history: History, retraction: Revision) -> list[Revision]:
     if standing[newest := max(standing)].is_reviewed:  # it does not depend on the submission
         return []
     retraction = replace(retraction, based_on=newest)
-    is_withdrawn = {x.task: x.is_retraction for x in (*standing.values(), retraction)}
-    left = [id_ for id_, x in standing.items() if not is_withdrawn[x.task]]
+    withdrawn = history.withdrawn_tasks | {retraction.task}
+    left = [id_ for id_, x in standing.items() if x.task not in withdrawn]
     return [retraction, *(replace(standing[id_], based_on=id_) for id_ in left[-1:])]
 
 

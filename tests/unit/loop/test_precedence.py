@@ -109,5 +109,16 @@ class OneFrame(RuleBasedStateMachine):
         assert (found and found[0]) == self.history.label_id
 
 
+def test_a_correction_that_was_deleted_overrules_nothing():
+    frame = OneFrame()
+    frame.propose(frame.new(Origin.ANNOTATOR, task="first"))
+    frame.send_back()
+    frame.propose(correction := frame.new(Origin.ANNOTATOR, task=frame.tasks[-1]), began_from=1)
+    frame.propose(replace(correction, boxes=hl.Boxes(), is_retraction=True))
+    frame.propose(edit := frame.new(Origin.ANNOTATOR, task="first"))
+    assert frame.label == edit
+    frame.teardown()
+
+
 TestOneFrame = OneFrame.TestCase
 TestOneFrame.settings = settings(max_examples=200, stateful_step_count=20)
