@@ -13,6 +13,8 @@ from heal_label.workspace import overview
 from heal_label.workspace.records import frames, score_versions, scores, screenings
 from heal_label.workspace.store import Store
 
+_UNDER_WAY = "under way"
+
 
 def score(
     store: Store,
@@ -28,6 +30,8 @@ def score(
     limit = limit if seconds else 0
     frames.look_for_missing(store)
     report, ranking = Scored(pipeline.source.second_view), score_versions.ranking_key(store)
+    with store.transaction():
+        store.state.scored_by = store.state.scored_by or _UNDER_WAY
     pipeline.revalue(progress)
     try:
         thresholds.measure_if_due(store, progress)
@@ -46,7 +50,8 @@ def score(
     deadline_s = started_s + seconds
     report.scored += pipeline.run(to_score, problems, progress, "Scoring", limit, deadline_s)
     with store.transaction():
-        store.state.scored_by = ranking
+        if store.state.scored_by:  # a reviewer who changes the pool meanwhile clears it
+            store.state.scored_by = ranking
     report.remaining = unscored_in_pool(store) + len(scores.unscored(store, "queued"))
     report.missing = overview.of(store).missing_frames
     report.unknown_classes = dict(pipeline.source.unknown_classes)

@@ -20,7 +20,7 @@ from heal_label.integrations.viewer.scene.viewpoint import Angle, Viewpoint
 from heal_label.integrations.viewer.session import Session
 from heal_label.templates import TEMPLATES
 from heal_label.workspace.listing import Filters, Listing
-from heal_label.workspace.records import frames, labels
+from heal_label.workspace.records import frames, labels, score_versions
 from heal_label.workspace.store import Store
 from tests.support import planting
 from tests.support.samples import assert_same_boxes, cloud, save
@@ -187,6 +187,19 @@ def test_saving_does_not_wait_for_a_training(scored):
     assert (status.frames["labelled"], status.excluded_frames, status.frames["pool"]) == (1, 1, 4)
     assert status.scored == status.to_score == 4
     assert "model's boxes" in labels.get(controls.session.store, 1).source
+
+
+def test_a_frame_that_returns_to_the_pool_during_scoring_is_scored_next(workspace, scenes):
+    workspace.add(scenes)
+    workspace.decide("000000", "never")
+
+    def progress(items, description):
+        if description == "Scoring":
+            workspace.decide("000000", "none")
+        return items
+
+    assert hl.Workspace.open(workspace.root, progress).score().scored == 5
+    assert score_versions.needs_scoring(Store.open(workspace.root))
 
 
 def test_accepting_is_taken_back_by_accepting_again(scored):
