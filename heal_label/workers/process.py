@@ -22,6 +22,7 @@ from heal_label.workers.worker_pool import WorkerLostError
 
 # On Windows, writing to a closed pipe is a plain OSError.
 _LINE_CLOSED = OSError, EOFError, pickle.UnpicklingError
+_DYING_S = 5
 
 
 class Process:
@@ -69,6 +70,9 @@ class Process:
             requests.flush()
             reply = pickle.load(replies)
         except _LINE_CLOSED:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_DYING_S)
+            self.kill()  # it is still alive if its reply was garbled
             raise WorkerLostError(
                 f"A worker's process has ended with status {self._process.wait()}, perhaps for "
                 "lack of memory. Use fewer; running this again goes on from what is stored."

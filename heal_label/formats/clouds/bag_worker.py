@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -126,5 +126,7 @@ def confine(scratch: Path) -> None:
     if sys.platform == "linux":
         import resource
 
-        resource.setrlimit(resource.RLIMIT_DATA, (limits.BAG_MEMORY_BYTES,) * 2)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limits.UNPACKED_BYTES,) * 2)
+        with suppress(ValueError):  # the user's own limit is lower
+            resource.setrlimit(resource.RLIMIT_DATA, (limits.BAG_MEMORY_BYTES,) * 2)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limits.UNPACKED_BYTES,) * 2)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from heal_label.errors import HealLabelError
@@ -33,14 +34,15 @@ def is_ros2_folder(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path, topic: str | None, stride: int, scratch: Path) -> Iterator[Bag]:
+def opened(path: Path, topic: str | None, stride: int, scratch: Path | None) -> Iterator[Bag]:
     """A bag that is compressed as a whole is unpacked in `scratch` for that long."""
-    worker = Process(partial(_reader, path, topic, stride, scratch), threads=1)
-    try:
-        replies = _replies(worker, path)
-        yield Bag(next(replies), replies)
-    finally:
-        worker.stop()
+    with TemporaryDirectory(dir=scratch) as folder:  # a worker that is stopped cannot tidy up
+        worker = Process(partial(_reader, path, topic, stride, Path(folder)), threads=1)
+        try:
+            replies = _replies(worker, path)
+            yield Bag(next(replies), replies)
+        finally:
+            worker.stop()
 
 
 def _reader(path: Path, topic: str | None, stride: int, scratch: Path) -> Iterator[object]:

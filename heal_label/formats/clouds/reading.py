@@ -1,6 +1,5 @@
 """From the path of a point cloud to its points, whatever its format."""
 
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -60,10 +59,7 @@ def read_points(
 
 
 def _first_of_bag(path: Path, topic: str | None) -> Cloud:
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        bags.opened(path, topic, 1, Path(scratch)) as bag,
-    ):
+    with bags.opened(path, topic, stride=1, scratch=None) as bag:
         _, cloud = next(bag.clouds)
     if isinstance(cloud, HealLabelError):
         raise cloud

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import heal_label as hl
+from heal_label.formats.clouds import bags
 from heal_label.workspace.records import frames, labels
 from heal_label.workspace.store import Store
 from tests.support import samples
@@ -173,6 +174,13 @@ class TestBags:
         np.testing.assert_allclose(
             stored_points(workspace)["run_000000"], clouds[0] / [1, 1, 1, 1023], rtol=1e-6
         )
+
+    def test_an_unpacked_bag_does_not_stay_on_disk(self, tmp_path):
+        path = samples.bag(tmp_path / "run", {"/points": [cloud(0)] * 3}, compression="FILE")
+        (scratch := tmp_path / "scratch").mkdir()
+        with bags.opened(path, None, 1, scratch):
+            assert list(scratch.rglob("*.db3"))
+        assert not list(scratch.iterdir())
 
     def test_several_topics_and_a_bad_message(self, cli, workspace, tmp_path):
         topics = {"/front": [cloud(0)], "/rear": [cloud(1), b"\0\0", cloud(2)]}
