@@ -98,6 +98,7 @@ class Boxes:
 
     @staticmethod
     def concatenate(parts: Iterable[Boxes]) -> Boxes:
+        """Of two boxes with the same id, the later gets a new one."""
         columns = zip(*(vars(part).values() for part in (Boxes(), *parts)), strict=True)
         return Boxes(*map(np.concatenate, columns))
 
@@ -105,12 +106,11 @@ class Boxes:
 def _unique_ids(known_ids: NDArray[np.int64], geometry: Floats) -> NDArray[np.int64]:
     """A new id comes from the geometry, so boxes stored without ids always get the same ones."""
     ids, taken = known_ids.tolist(), {NO_ID}
-    for row, box_id in enumerate(ids):
-        while box_id in taken:
-            digest = blake2b(geometry[row].tobytes() + box_id.to_bytes(8), digest_size=_ID_BYTES)
-            box_id = int.from_bytes(digest.digest())
-        taken.add(box_id)
-        ids[row] = box_id
+    for row in np.argsort(known_ids == NO_ID, kind="stable").tolist():  # known ones go first
+        while ids[row] in taken:
+            seed = geometry[row].tobytes() + str(ids[row]).encode()
+            ids[row] = int.from_bytes(blake2b(seed, digest_size=_ID_BYTES).digest())
+        taken.add(ids[row])
     return np.array(ids, np.int64)
 
 

@@ -28,8 +28,9 @@ def named(name: str) -> Strategy:
         return BUILT_IN[name]()
     from importlib.metadata import entry_points
 
-    if name not in (others := entry_points(group=ENTRY_POINTS)).names:
-        known = ", ".join([*BUILT_IN, *sorted(others.names)])
+    others = {x.name.casefold(): x for x in entry_points(group=ENTRY_POINTS)}
+    if name not in others:
+        known = ", ".join([*BUILT_IN, *sorted(others)])
         raise HealLabelError(f"There is no strategy {name!r}. Name one of: {known}.")
     strategy: Strategy = others[name].load()()
     return strategy

@@ -5,6 +5,7 @@ import pytest
 
 import heal_label as hl
 from heal_label.detection.detector import SecondView
+from heal_label.geometry.boxes import NO_ID
 from heal_label.geometry.overlap import iou_3d, iou_bev, points_in_boxes, suppress
 from heal_label.geometry.region import Region
 from heal_label.geometry.scene_transform import SceneTransform
@@ -73,6 +74,12 @@ def test_ids_are_unique_and_repeat_for_boxes_that_were_stored_without():
     box = hl.Boxes([[5, 0, 0, 4, 2, 1.5, 0]], ["Car"])
     ids = hl.Boxes.concatenate([box] * 3).ids.tolist()
     assert (len(set(ids)), ids[0]) == (3, hl.Boxes(box.geometry, box.labels).ids[0])
+
+
+def test_a_new_box_does_not_take_the_id_of_one_that_has_moved():
+    box = hl.Boxes([[5, 0, 0, 4, 2, 1.5, 0]], ["Car"])
+    both = hl.Boxes([*box.geometry, *box.geometry + 9], ["Car"] * 2, ids=[NO_ID, *box.ids])
+    assert both.ids[0] != both.ids[1] == box.ids[0]
 
 
 def test_region_intersection():

@@ -284,7 +284,7 @@ def test_an_installed_package_adds_a_strategy(workspace, tmp_path, monkeypatch):
     write(tmp_path / "ours-1.dist-info" / "METADATA", "Name: ours\nVersion: 1\n")
     write(
         tmp_path / "ours-1.dist-info" / "entry_points.txt",
-        "[heal_label.strategies]\nby-id = ours:ById\n",
+        "[heal_label.strategies]\nBy-Id = ours:ById\n",
     )
     write(
         tmp_path / "ours.py",
