@@ -44,7 +44,8 @@ class _Fact[Value]:
         return self._default if stored is None else stored
 
     def __set__(self, state: State, value: Value) -> None:
-        state._db.execute("REPLACE INTO facts VALUES (?, ?)", [self._name, json.dumps(value)])
+        upsert = "INSERT INTO facts VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+        state._db.execute(upsert, [self._name, json.dumps(value)])
 
 
 class State:

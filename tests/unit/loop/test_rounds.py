@@ -11,6 +11,7 @@ import heal_label as hl
 from heal_label.detection.pv_rcnn.config import Config
 from heal_label.detection.pv_rcnn.detector import PvRcnn
 from heal_label.formats.camera import read_camera
+from heal_label.loop.rounds import train
 from heal_label.loop.scoring import predictions
 from heal_label.training import epochs
 from heal_label.training.pv_rcnn import targets
@@ -70,7 +71,7 @@ def test_a_worse_model_is_kept_but_not_used(cli, workspace, scans, monkeypatch):
     workspace.add(scans[2], labelled=True)
     with monkeypatch.context() as patch:
         blank = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
-        patch.setattr(PvRcnn, "trained", lambda *_: blank)
+        patch.setattr(train, "trained", lambda *_: blank)
         assert "not used, as its mean AP on validation frames fell" in cli("train").stdout
     status = workspace.status()
     assert (status.round, status.new_labels, workspace.evaluate(1)["Car"]["3d"]["0.5"]) == (0, 0, 0)
@@ -91,13 +92,13 @@ def test_a_rejected_model_ends_imported_detections_too(workspace, scans, tmp_pat
     places = [samples.write(tmp_path / x / scans[1].with_suffix(".txt").name, "") for x in "ab"]
     workspace.import_detections(*(x.parent for x in places), "mirror")
     blank = PvRcnn.untrained(Config.preset("kitti-small"), seed=0, device="cpu")
-    monkeypatch.setattr(PvRcnn, "trained", lambda *_: blank)
+    monkeypatch.setattr(train, "trained", lambda *_: blank)
     assert workspace.train().objection
     assert (workspace.status().detections, workspace.status().round) == (None, 0)
 
 
 def test_new_labels_are_those_that_differ_from_the_last_trainings(workspace, scans, monkeypatch):
-    monkeypatch.setattr(PvRcnn, "trained", lambda self, *_: self)
+    monkeypatch.setattr(train, "trained", lambda self, *_: self)
     workspace.add(*scans[:2], labelled=True, split="val")
     workspace.add(*scans[2:4], labelled=True)
     workspace.train()
