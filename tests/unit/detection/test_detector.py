@@ -113,6 +113,7 @@ class TestStarterWeights:
         np.testing.assert_allclose(found.geometry[:3], best.geometry, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_fast_path_equals_the_plain_one_up_to_the_map_edges(starter):
     points = np.random.default_rng(0).uniform([-70, -40, -3, 0], [70, 40, 1, 1], (300, 4))
     clouds = [np.vstack([points, street_scene([5, 1]).points]).astype(np.float32)]
@@ -135,6 +136,7 @@ def test_next_to_no_points_give_no_boxes(starter, points):
 
 
 class TestTraining:
+    @pytest.mark.slow
     def test_learns_a_scene_from_scratch(self):
         scene = street_scene([5, 2], CAMERA_HALF_ANGLE_RAD)
         region = Region.rectangle(0, -10, 24, 10)
@@ -155,6 +157,7 @@ class TestTraining:
 
         assert loss(trained) < 0.7 * loss(untrained)
 
+    @pytest.mark.slow
     def test_is_seeded(self, starter, scene):
         first, again, other = (
             trainer.trained(starter, Dataset([scene]), TrainConfig(2, 0.001, seed=seed)).detect(
@@ -165,6 +168,7 @@ class TestTraining:
         np.testing.assert_allclose(first.geometry, again.geometry, atol=1e-3)
         assert first != other
 
+    @pytest.mark.slow
     def test_an_empty_label_teaches_background(self, starter, scene):
         with_boxes, without = (
             trainer.trained(starter, Dataset([sample]), TrainConfig(12, 0.007))

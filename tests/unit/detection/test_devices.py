@@ -40,6 +40,7 @@ def checked(two_gpus, monkeypatch):
     return names
 
 
+@pytest.mark.slow
 def test_the_check_passes_on_a_device_that_works(gpu):
     assert len(gpu_check._detections("cpu")) >= 5
     assert devices._checked_apart(gpu) is None
@@ -60,6 +61,7 @@ def test_the_check_notices_other_boxes(monkeypatch, spoil):
     assert gpu_check.fault_of("cuda:0") == "it finds other boxes than the CPU"
 
 
+@pytest.mark.slow
 def test_a_gpu_that_raises_costs_one_line(two_gpus, monkeypatch, caplog):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(gpu_check, "require_triton", lambda: None)

@@ -22,6 +22,8 @@ from heal_label.training.epochs import train
 from heal_label.training.pv_rcnn.objective import Objective
 from tests.support import gpu_path
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def network():

@@ -59,6 +59,7 @@ def test_ball_query(form):
         (KernelShape((3, 1, 1), (2, 1, 1), (0, 0, 0)), (48, 80)),
     ],
 )
+@pytest.mark.slow
 def test_sparse_convolution_and_its_gradients_equal_a_dense_one(form, window, channels):
     torch.manual_seed(0)
     occupied = torch.rand(2, 7, 8, 5) < 0.2
@@ -96,6 +97,7 @@ def test_pooling(form):
 @pytest.mark.parametrize(
     ("count", "max_iou", "limit"), [(1, 0.5, 3), (60, 0.01, 40), (1100, 0.3, 25)]
 )
+@pytest.mark.slow
 def test_suppression(form, count, max_iou, limit):
     low, high = [-4, -4, 0, 1, 0.5, 1, -4], [4, 4, 1, 5, 2, 2, 4]
     boxes = np.random.default_rng(0).uniform(low, high, (2, count, 7)).astype(np.float32)

@@ -21,6 +21,8 @@ from heal_label.training.pv_rcnn import targets
 from heal_label.training.pv_rcnn.losses import all_losses
 from tests.support import gpu_path
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 2e-4
 FRAMES = "000000", "000001"
 WITH_GPU_KERNELS = "TEST_GPU" in os.environ  # the interpreter takes a minute a frame

@@ -35,6 +35,7 @@ def folders(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_the_figures_are_the_devkits(reference, tmp_path):
     with tarfile.open(reference / "data" / "kitti_evaluation.tar.xz", "r|xz") as archive:
         for member in archive:
@@ -194,6 +195,7 @@ def test_the_table(folders, cli):
     assert "no label counts" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_command_needs_neither_workspace_nor_pytorch(folders, tmp_path):
     labels, results = folders(([line()], [line(score=1)]), ([], [line(score=2)]))
     (ids := tmp_path / "ids.txt").write_text("000000")

@@ -39,6 +39,7 @@ BAG_WRITERS = {
 }
 
 
+@pytest.mark.slow
 def test_every_cloud_in_the_zoo(zoo):
     rows = [x for x in csv.DictReader((zoo / "files.csv").open()) if x["points"]]
     assert len(rows) == 25
@@ -54,6 +55,7 @@ def test_every_cloud_in_the_zoo(zoo):
 
 
 @pytest.mark.parametrize("name", WRITERS | BAG_WRITERS)
+@pytest.mark.slow
 def test_each_format_gives_the_same_points(tmp_path, name):
     values = samples.cloud(brightest=255).round(3)
     values[:, 3] = values[:, 3].round()
@@ -86,6 +88,7 @@ class TestColumnsOfABin:
         return [read_cloud(path).values for path in paths]
 
     @pytest.mark.parametrize("width", [3, 4, 5, 6])
+    @pytest.mark.slow
     def test_real_scans_show_their_width_even_when_cut_short(self, scans, tmp_path, width):
         random, path = np.random.default_rng(0), tmp_path / "a.bin"
         for values in scans:
@@ -206,6 +209,7 @@ def test_any_layout_of_a_pcd(padding, order, kind, data):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_a_damaged_file_is_named_or_gives_valid_points(tmp_path, name):
     WRITERS[name](path := tmp_path / name, samples.cloud())
     whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0

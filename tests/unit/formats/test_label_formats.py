@@ -173,6 +173,7 @@ def data_set(folder, scan, files, spelt=str):
     [str, lambda x: "\ufeff" + x.replace("\n", "\r\n\r\n").replace("Car", "CAR") + " \r\n"],
     ids=["clean", "from Windows"],
 )
+@pytest.mark.slow
 def test_each_format_in(workspace, tmp_path, name, spelt):
     report = workspace.add(data_set(tmp_path / "día 1", *BY_HAND[name], spelt), labelled=True)
     assert (report.problems, report.unknown_classes) == ([], {})
@@ -439,6 +440,7 @@ class TestRealFiles:
     ],
     ids=lambda value: str(value)[:24],
 )
+@pytest.mark.slow
 def test_a_mistake_is_named_and_nothing_is_stored(
     workspace, tmp_path, name, file, content, message
 ):

@@ -55,6 +55,7 @@ def names_in(workspace, split):
 
 
 @pytest.mark.parametrize(("names", "listed", "rows"), CLEAR)
+@pytest.mark.slow
 def test_what_is_clear_is_matched(workspace, tmp_path, names, listed, rows):
     ids, meant = data_set(tmp_path / "in", names, listed), {names[x] for x in rows}
     assert not workspace.add(tmp_path / "in", ids=ids).problems
@@ -64,6 +65,7 @@ def test_what_is_clear_is_matched(workspace, tmp_path, names, listed, rows):
 
 
 @pytest.mark.parametrize(("names", "listed", "cause"), UNCLEAR)
+@pytest.mark.slow
 def test_the_rest_is_refused_and_nothing_is_stored(workspace, tmp_path, names, listed, cause):
     ids = data_set(tmp_path / "in", names, listed)
     for options in ({"labelled": True}, {"ids": ids}):

@@ -10,6 +10,7 @@ from tests.support.accuracy import as_scanned, fitted_ious, on_a_slope, under_a_
 @pytest.mark.parametrize(
     ("scene", "mean"), [(as_scanned, 0.92), (on_a_slope, 0.9), (under_a_tree, 0.9)]
 )
+@pytest.mark.slow
 def test_real_boxes(kitti, scene, mean):
     ious = fitted_ious(kitti, "train", scene)
     assert len(ious) > 400

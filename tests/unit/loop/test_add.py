@@ -109,6 +109,7 @@ class TestFinding:
             assert cause in errors
         assert workspace.status().frames == {"pool": 0, "queued": 0, "labelled": 3}
 
+    @pytest.mark.slow
     def test_one_bad_file_among_ten_thousand(self, cli, workspace, tmp_path):
         values = cloud(count=20)
         for number in range(10_000):
@@ -240,6 +241,7 @@ class TestIdentity:
         workspace.add(tmp_path / "0.bin")
         assert [(x.name, x.sequence) for x in in_order(workspace)] == [("1", "day"), ("0", "day")]
 
+    @pytest.mark.slow
     def test_a_moved_file_is_named_once_and_found_again(self, cli, workspace, scenes, tmp_path):
         workspace.add(scenes)
         (scenes / "velodyne/000000.bin").rename(tmp_path / "moved.bin")
@@ -283,6 +285,7 @@ class TestIdentity:
         workspace.add(scenes)
         assert workspace.export(tmp_path / "out").frames == 6
 
+    @pytest.mark.slow
     def test_a_workspace_moves_with_all_that_lies_in_it(self, workspace, scenes, tmp_path):
         workspace.add(scenes, labelled=True)
         workspace.add(save(workspace.root / "data/inside.bin", cloud(0)))
@@ -300,6 +303,7 @@ class TestLabels:
         again = workspace.add(scenes, labelled=True)
         assert (again.new, again.known, again.labelled) == (0, 6, 0)
 
+    @pytest.mark.slow
     def test_a_frame_that_was_trained_on_cannot_become_validation(self, workspace, scenes):
         workspace.add(scenes / "velodyne/000000.bin", labelled=True)
         workspace.train(epochs=1)
@@ -311,7 +315,8 @@ class TestLabels:
         write(scenes / "Imagesets/train.txt", "000000\n000001\n")
         write(scenes / "Imagesets/Val.txt", "000001\r\nvelodyne/000002.BIN\r\n000003")
         assert (
-            "Listed in val.txt" in cli("add", scenes / "velodyne/000003.bin", "--labelled").stdout
+            "1 frame from val.txt for training"
+            in cli("add", scenes / "velodyne/000003.bin", "--labelled").stdout
         )
         workspace.add(scenes, labelled=True)
         assert [x.name for x in in_order(workspace) if x.split == "val"] == ["000002"]

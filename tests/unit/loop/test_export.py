@@ -76,6 +76,7 @@ def test_a_tilted_sensor_needs_a_format_that_can_tilt_a_box(workspace, tmp_path)
 
 
 @pytest.mark.parametrize("name", WRITABLE)
+@pytest.mark.slow
 def test_a_corrected_export_updates_its_frame(workspace, tmp_path, name):
     """Though the cloud was cropped and perhaps rescaled, it must not come back as training data."""
     values = cloud(brightest=255) * np.float32([3, 1, 1, 1])
@@ -110,6 +111,7 @@ def test_a_correction_is_not_undone_and_claims_no_more_than_was_labelled(workspa
 
 
 @pytest.mark.parametrize("name", WRITABLE)
+@pytest.mark.slow
 def test_another_workspace_gets_the_split_too(workspace, tmp_path, name):
     workspace.add(one_frame(tmp_path / "in"), labelled=True, split="val")
     workspace.export(tmp_path / "out", name)
@@ -207,6 +209,7 @@ class TestExportingAgain:
         return workspace, other
 
     @pytest.mark.parametrize("name", WRITABLE)
+    @pytest.mark.slow
     def test_labels(self, pair, tmp_path, name, is_marked):
         (workspace, other), out, val = pair, tmp_path / "out", tmp_path / "only val"
         other.export(tmp_path / "its own", name)
@@ -237,6 +240,7 @@ class TestExportingAgain:
         (tmp_path / "pool.bin").unlink()
         assert_refused(out, "is gone", workspace.export_views, "mirror")
 
+    @pytest.mark.slow
     def test_predictions(self, pair, tmp_path, is_marked):
         (workspace, other), out = pair, tmp_path / "out"
         workspace.export(out, predictions=True)
@@ -246,6 +250,7 @@ class TestExportingAgain:
         assert_refused(out, "other options", workspace.export, predictions=True, split="val")
         assert workspace.export(out, predictions=True).frames == 1
 
+    @pytest.mark.slow
     def test_a_report(self, pair, tmp_path, is_marked):
         (workspace, other), out = pair, tmp_path / "pages"
         mine, ours = write(out / "mine.html", "<p>Mine"), workspace.report(out / "ours.html")
@@ -267,6 +272,7 @@ def test_the_copy_of_a_workspace_is_another_workspace(workspace, tmp_path):
     assert workspace.export(tmp_path / "out").frames == 1
 
 
+@pytest.mark.slow
 def test_predictions_in_every_format(cli, workspace, scenes, tmp_path):
     scans = sorted((scenes / "velodyne").iterdir())
     workspace.add(scans[0])
@@ -298,6 +304,7 @@ class TestDetectionsMadeElsewhere:
             write(folder / scan.parent.name / f"{scan.stem}.txt", "\n".join(lines))
         return folder / "first", folder / "second"
 
+    @pytest.mark.slow
     def test_they_give_the_scores_that_the_same_model_gives_here(
         self, cli, workspace, scenes, tmp_path
     ):

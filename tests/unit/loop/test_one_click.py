@@ -15,6 +15,7 @@ from tests.support.accuracy import CLASSES, clicked_ious, clicks
 from tests.support.samples import assert_same_boxes
 
 
+@pytest.mark.slow
 def test_real_cars(kitti):
     cases = list(clicks(kitti, "train"))
     detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")
@@ -23,6 +24,7 @@ def test_real_cars(kitti):
     assert np.mean(clicked_ious(cases, None) >= 0.7) >= 0.6
 
 
+@pytest.mark.slow
 def test_real_cars_of_drives_that_its_constants_were_not_chosen_on(kitti):
     cases = list(clicks(kitti, "val"))
     detector = hl.load_detector(starter_weights("kitti-small"), device="cpu")

@@ -26,6 +26,7 @@ def scans(scenes):
     return sorted(scenes.rglob("*.bin"))
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_ends_as_an_unbroken_one(workspace, scans, tmp_path, monkeypatch):
     monkeypatch.setattr(epochs, "_SNAPSHOT_EVERY_S", 0)
     unbroken = hl.Workspace.init(tmp_path / "unbroken")
@@ -43,6 +44,7 @@ def test_an_interrupted_training_ends_as_an_unbroken_one(workspace, scans, tmp_p
     assert not list(workspace.root.glob("models/unfinished*"))
 
 
+@pytest.mark.slow
 def test_other_options_start_anew(workspace, scans, monkeypatch):
     monkeypatch.setattr(epochs, "_SNAPSHOT_EVERY_S", 0)
     workspace.add(scans[0], labelled=True)
@@ -114,6 +116,7 @@ def test_new_labels_are_those_that_differ_from_the_last_trainings(workspace, sca
     assert workspace.status().new_labels == 0
 
 
+@pytest.mark.slow
 def test_going_back_and_starting_again(cli, workspace, scans):
     workspace.add(scans[0], labelled=True)
     workspace.add(scans[1])
@@ -129,6 +132,7 @@ def test_going_back_and_starting_again(cli, workspace, scans):
     assert (workspace.score().scored, workspace.queue()) == (1, before)
 
 
+@pytest.mark.slow
 def test_confidences_measured_on_validation_frames_decide_the_pre_annotations(workspace, scans):
     def shown():
         boxes = hl.Boxes(np.ones((4, 7)), ["Car"] * 4, [0.7, 0.5, least + 0.001, least - 0.001])

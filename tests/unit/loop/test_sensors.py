@@ -74,6 +74,7 @@ def test_a_failed_add_does_not_settle_the_range(zoo, tmp_path):
     assert workspace.add(zoo / "argoverse2").reach_m == 80
 
 
+@pytest.mark.slow
 def test_a_later_class_gets_its_anchor_and_the_others_keep_theirs(workspace, tmp_path):
     settings, scene = workspace.root / "heal-label.toml", street_scene([5, 0], 0.7)
     settings.write_text(settings.read_text().replace('"Cyclist"]', '"Cyclist", "Cone"]'))
@@ -96,6 +97,7 @@ def test_a_later_class_gets_its_anchor_and_the_others_keep_theirs(workspace, tmp
     assert (model.detect(scene.points).of_classes(["Car"]).scores > 0.5).any()
 
 
+@pytest.mark.slow
 def test_nuscenes_trains_scores_and_exports(cli, zoo, tmp_path):
     (path,) = (zoo / "nuscenes").glob("*.bin")
     points = hl.read_points(path)
@@ -123,6 +125,7 @@ def test_nuscenes_trains_scores_and_exports(cli, zoo, tmp_path):
         (lambda x: x * [1, 1, 1, 0.02], "all black"),
     ],
 )
+@pytest.mark.slow
 def test_doctor_names_what_does_not_suit(cli, workspace, scan, tmp_path, change, finding):
     workspace.add(samples.save(tmp_path / "scan.npy", change(scan)))
     disk, model, server, scans = json.loads(cli("doctor", "--json", status=1).stdout)["checks"]

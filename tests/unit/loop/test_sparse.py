@@ -115,6 +115,7 @@ def test_mining_leaves_a_persons_word_alone_and_erases_what_is_ambiguous():
     assert not completed.is_partial
 
 
+@pytest.mark.slow
 def test_the_teacher_averages_the_network_and_fills_the_bank(one_box_each):
     store = Store.open(one_box_each.root)
     samples = [labels.sample(store, x) for x in labels.current_ids(store, "train")]
@@ -145,6 +146,7 @@ def test_thinning_takes_only_near_points():
     assert (near_left / near, far_left) == (pytest.approx(0.4, abs=0.02), far)
 
 
+@pytest.mark.slow
 def test_the_fused_map_reaches_the_loss(one_box_each):
     store = Store.open(one_box_each.root)
     sample = labels.sample(store, labels.current_ids(store, "train")[0])
@@ -162,6 +164,7 @@ def test_the_fused_map_reaches_the_loss(one_box_each):
     assert (with_it - without).norm() > 0.05 * without.norm()
 
 
+@pytest.mark.slow
 def test_an_interrupted_teacher_goes_on_and_its_boxes_stay_out_of_the_labels(
     one_box_each, tmp_path, monkeypatch
 ):
@@ -272,6 +275,7 @@ def test_partial_labels_never_pass_as_complete_through_files(workspace, tmp_path
     assert workspace.export(whole).frames == 2
 
 
+@pytest.mark.slow
 def test_a_reviewer_marks_a_frame_as_partial_and_then_as_complete(workspace, scenes):
     workspace.add(scenes)
     workspace.score()
@@ -292,6 +296,7 @@ def test_a_reviewer_marks_a_frame_as_partial_and_then_as_complete(workspace, sce
     assert [x for x in session.findings if x.row is None] != []
 
 
+@pytest.mark.slow
 def test_a_sparse_simulation_spends_its_budget_on_questions(workspace, scenes, tmp_path):
     (held_out := Recording(tmp_path / "held out", series=8, length=1)).write()
     workspace.add(scenes, labelled=True)

@@ -13,6 +13,8 @@ from heal_label.workspace.records import frames, labels
 from heal_label.workspace.store import Store
 from tests.support import samples
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def drive(tmp_path):

@@ -25,6 +25,8 @@ from heal_label.workspace.store import Store
 from tests.support import planting
 from tests.support.samples import assert_same_boxes, cloud, save
 
+pytestmark = pytest.mark.slow
+
 NORTH = hl.Boxes([[10, 5, -1, 4, 2, 1.5, math.pi / 2], [20, 5, -1, 1, 1, 2, 0]], ["Car", "Cyclist"])
 SCREEN = Viewpoint(size_px=(800, 600))
 

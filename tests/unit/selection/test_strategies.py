@@ -149,6 +149,7 @@ def test_a_budget_in_boxes_buys_the_most_doubt_for_each():
 
 
 @pytest.mark.parametrize("name", ["coreset", "kecor", "crb", "heal+"])
+@pytest.mark.slow
 def test_only_a_shortlist_of_a_large_pool_is_held(name):
     class Counted(Evidence):
         alive = most = 0
@@ -204,6 +205,7 @@ def test_the_insight_is_repeatable_and_leaves_the_boxes_alone(kitti):
     assert detector.inspect([NO_POINTS])[0][1].entropy == 0
 
 
+@pytest.mark.slow
 def test_a_default_batch_of_real_frames_takes_few_from_any_drive(workspace, kitti, tmp_path):
     rows = csv.DictReader((kitti / "frames.csv").read_text().splitlines())
     drive_of = {x["frame"]: x["drive"] for x in rows}
@@ -251,6 +253,7 @@ def test_the_queue_can_be_sized_in_boxes(studio, workspace, scenes):
     assert sum(counts) - max(counts) < 8 <= sum(counts)
 
 
+@pytest.mark.slow
 def test_a_schedule_changes_strategy_with_the_labels(workspace, scenes):
     workspace.add(scenes)
     workspace = configure(workspace, "selection", strategy="Entropy:2:heal")
@@ -280,6 +283,7 @@ def test_a_wrong_strategy_is_named(workspace, cli, strategy, cause):
     assert cause in cli("score", status=1).output
 
 
+@pytest.mark.slow
 def test_an_installed_package_adds_a_strategy(workspace, tmp_path, monkeypatch):
     write(tmp_path / "ours-1.dist-info" / "METADATA", "Name: ours\nVersion: 1\n")
     write(

@@ -21,6 +21,8 @@ from heal_label.workspace.records import labels, models
 from heal_label.workspace.store import Store
 from tests.support.samples import cloud, save
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"n": 2, "steps": 1}
 
 

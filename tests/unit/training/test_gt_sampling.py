@@ -63,6 +63,7 @@ def test_only_classes_that_the_frame_was_labelled_for(bank, hillside):
     assert set(pasted.boxes.labels) == {"Van", "Car"}
 
 
+@pytest.mark.slow
 def test_a_banks_points_lie_in_their_boxes(reference):
     bank = read_bank(reference / "data/kitti_objects.npz")
     assert len(bank.boxes) > 17_000

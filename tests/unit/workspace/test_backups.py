@@ -65,6 +65,7 @@ def saved_copy(workspace, tmp_path):
     ],
     ids=["one page", "overwritten", "cut short", "page size", "deleted"],
 )
+@pytest.mark.slow
 def test_the_labels_come_back_with_no_backup_made_by_hand(cli, workspace, scenes, tmp_path, harm):
     for scan in sorted((scenes / "velodyne").iterdir()):
         workspace.add(scan, labelled=True)
@@ -83,6 +84,7 @@ def test_a_restored_workspace_still_knows_its_exports(workspace, scenes, tmp_pat
     assert workspace.export(tmp_path / "out").frames == 6
 
 
+@pytest.mark.slow
 def test_each_round_is_backed_up_and_only_a_few_are_kept(workspace, scenes):
     workspace.add(scenes / "velodyne/000000.bin", labelled=True)
     for _ in range(4):
@@ -109,6 +111,7 @@ def test_damage_reaches_no_backup_and_a_damaged_backup_is_passed_over(workspace,
     assert backups.label_count(Path(restored.replaced)) == 3
 
 
+@pytest.mark.slow
 def test_a_backup_elsewhere_outlives_the_workspace_and_the_scans(cli, workspace, scenes, tmp_path):
     workspace.add(scenes, labelled=True)
     workspace.train(epochs=1)

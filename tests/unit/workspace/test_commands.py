@@ -28,6 +28,7 @@ def test_a_label_is_found_by_its_frames_name(workspace, scenes):
         workspace.labels("absent")
 
 
+@pytest.mark.slow
 def test_from_init_to_export(cli, scenes, tmp_path):
     def ask(*arguments):
         return json.loads(cli(*arguments, "--json").stdout)
@@ -65,6 +66,7 @@ def test_from_init_to_export(cli, scenes, tmp_path):
 
 
 class TestScore:
+    @pytest.mark.slow
     def test_resumes_after_an_interruption(self, workspace, scenes):
         def interrupted(items, _):
             for done, item in enumerate(items):
@@ -78,6 +80,7 @@ class TestScore:
         assert "heal-label score" in workspace.status().next
         assert [workspace.score().scored for _ in range(2)] == [4, 0]
 
+    @pytest.mark.slow
     def test_a_budget_rotates_and_models_never_mix(self, workspace, scenes):
         workspace.add(scenes)
         workspace.add(scenes / "velodyne/000000.bin", labelled=True)
@@ -111,6 +114,7 @@ class TestScore:
     def test_weights_that_know_none_of_the_classes_are_no_model(self, tmp_path):
         assert hl.Workspace.init(tmp_path / "boats", classes=["Boat"]).status().model is None
 
+    @pytest.mark.slow
     def test_another_variant_scores_anew(self, workspace, scenes):
         workspace.add(scenes / "velodyne/000000.bin")
         workspace.score()
@@ -145,6 +149,7 @@ class TestRefusals:
             (["demo"], "in use for something else"),
         ],
     )
+    @pytest.mark.slow
     def test_each_names_the_remedy(self, cli, workspace, arguments, message):
         assert message in cli(*arguments, status=1).stderr
 
@@ -195,6 +200,7 @@ class TestRefusals:
         (workspace.root / "heal-label.toml").unlink()
         assert "Restore that file" in cli("init", status=1).stderr
 
+    @pytest.mark.slow
     def test_two_writers(self, cli, workspace):
         with Store.open(workspace.root).exclusive():
             assert "Another heal-label command" in cli("score", status=1).stderr

@@ -28,6 +28,7 @@ def trained(workspace, scenes):
 
 
 @pytest.mark.parametrize("was_edited", [False, True])
+@pytest.mark.slow
 def test_labels_scores_and_models_follow_a_rename(cli, trained, scenes, was_edited):
     before, queue = labelled(trained), trained.queue()
     precisions = [trained.evaluate(x)["Car"] for x in (0, 1)]
@@ -76,6 +77,7 @@ def test_a_class_that_no_label_has_used_can_go(workspace, scenes):
         ("Cyclist", "Car", "former name of Vehicle"),
     ],
 )
+@pytest.mark.slow
 def test_a_rename_that_would_mix_classes_changes_nothing(cli, workspace, scenes, old, new, message):
     workspace.add(scenes, labelled=True)
     workspace.rename_class("Car", "Vehicle")
@@ -133,6 +135,7 @@ def test_a_viewer_from_before_a_rename_and_a_restore_keep_the_new_name(cli, work
     assert reopened(workspace).labels("000000") == boxes.renamed(NEW_NAMES)
 
 
+@pytest.mark.slow
 def test_a_renamed_car_is_still_fitted_and_audited_as_a_car(tmp_path, scenes):
     def findings(workspace):
         store, frame = workspace._store, frames.named(workspace._store, "000000").id
