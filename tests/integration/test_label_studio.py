@@ -206,7 +206,7 @@ def test_push_stays_within_what_a_budget_scored(cli, studio, workspace, scenes):
     assert workspace.push(5).pushed == 2
     output = cli("push", "-n", 5).stdout
     assert "Pushed 0 tasks" in output
-    assert "4 frames" in output
+    assert "4 unscored frames" in output
 
 
 def test_cycle_starts_without_a_model(cli, studio, scenes, tmp_path):
