@@ -150,8 +150,11 @@ def test_a_reviewer_fixes_a_real_frame_with_keys_and_clicks(viewing, workspace, 
 def test_a_frame_without_detections_opens_and_takes_a_clicked_box(viewing, workspace, kitti):
     workspace.add(kitti / "training" / "velodyne" / "000008.bin")
     with viewing() as viewer:
+        # On a busy machine, a picture that has not been drawn yet is at rest too.
+        until(lambda: len(np.unique(viewer.picture().reshape(-1, 3), axis=0)) > 100, 60)
+        from_above = viewer.picture()
         viewer.press("i", "m")
-        viewer.picture()
+        until(lambda: not np.array_equal(viewer.picture(), from_above), 60)
         viewer.click((660, 300))  # from the sensor, the car ahead on the left
         viewer.shows_in_title("*")
         viewer.press("ctrl+q")
