@@ -106,6 +106,8 @@ class Boxes:
 def _unique_ids(known_ids: NDArray[np.int64], geometry: Floats) -> NDArray[np.int64]:
     """A new id comes from the geometry, so boxes stored without ids always get the same ones."""
     ids, taken = known_ids.tolist(), {NO_ID}
+    if len({NO_ID, *ids}) > len(ids):  # all are known and distinct, as in most derived boxes
+        return known_ids
     for row in np.argsort(known_ids == NO_ID, kind="stable").tolist():  # known ones go first
         while ids[row] in taken:
             seed = geometry[row].tobytes() + str(ids[row]).encode()
