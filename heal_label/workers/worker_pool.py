@@ -38,14 +38,14 @@ def results(
     spawn: Callable[[int], Worker], size: int, method: str, jobs: Iterable[tuple[object, ...]]
 ) -> Iterator[Any]:
     """As they come. `spawn` fills a place in the pool, and again if its worker is lost."""
-    crew = _WorkerPool(spawn, method, map(_Job, jobs))
+    pool = _WorkerPool(spawn, method, map(_Job, jobs))
     try:
         for place in range(size):
-            crew.fill(place)
-        while crew.has_work():
-            yield from crew.next_results()
+            pool.fill(place)
+        while pool.has_work():
+            yield from pool.next_results()
     finally:
-        crew.dismiss()
+        pool.dismiss()
 
 
 class _WorkerPool:
